@@ -11,7 +11,7 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.preprocessing import MaskedImage
-from .._core.windows import Window, get_window_shape, iterate_windows
+from .._core.windows import Window, get_window_shape
 from ..io.atomic import attribute_errors
 from ..io.blocks import BlockSpool, compress_blocks
 from ..io.overwriting import check_replaceable
@@ -19,8 +19,7 @@ from ..io.raster import Raster, check_decoded_size
 from ..io.writing import get_output_format, write_blocks
 from ..methods import METHODS
 from ..tiling.cluster import Cluster
-from ..tiling.streaming import choose_tile_shape, map_in_order
-from ..tiling.tiles import Predictor, predict_window
+from ..tiling.tiles import Predictor, map_in_order, plan_tiles, predict_window
 from ..visualization import reduce_display_bands
 from .job import Job, JobResult
 from .messages import print_message, show_progress
@@ -147,9 +146,13 @@ def process_tiled(job: Job, raster: Raster, cluster: Cluster | None) -> JobResul
 
 def _process_tiles(task: _TileTask, cluster: Cluster | None) -> Generator[_TileResult]:
     args, shape = task.job.args, task.raster.shape
-    windows = iterate_windows(shape, choose_tile_shape(task.raster, task.predictor, args.tile_size))
+    windows = plan_tiles(task.raster, task.predictor, task.job.map_kinds, args.tile_size)
     with show_progress(shape[0] * shape[1], "px", unit_scale=True) as advance:
-        for tile in map_in_order(task, windows, args.threads, cluster):
+        for tile in (
+            cluster.map_in_order(task, windows)
+            if cluster
+            else map_in_order(task, windows, args.threads)
+        ):
             yield tile
             advance(int(np.prod(get_window_shape(tile.window))))
 

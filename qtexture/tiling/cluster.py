@@ -3,7 +3,8 @@
 import logging
 import pickle
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from .. import __version__
 from .._core.threads import run_kernels_serially
 from .._core.validation import require_large_extra
+from .tiles import PENDING_TASKS_PER_THREAD
 
 _POLL_INTERVAL_SECONDS = 5
 
@@ -29,6 +31,21 @@ class Cluster:
         """Return the number of tasks that the workers run at once."""
         with self._detect_lost_scheduler():
             return max(1, sum(self._client.nthreads().values()))
+
+    def map_in_order[T](
+        self, function: Callable[[Any], T], arguments: Iterable[Any]
+    ) -> Generator[T]:
+        """Yield `function(argument)` in order, computed by workers that run a few calls ahead."""
+        submit, pending = self.bind(function), deque[Callable[[], T]]()
+        buffer_size = 1
+        for index, argument in enumerate(arguments):
+            if index % buffer_size == 0:  # workers may have joined
+                buffer_size = PENDING_TASKS_PER_THREAD * self.get_thread_count()
+            pending.append(submit(argument))
+            while len(pending) >= buffer_size:
+                yield pending.popleft()()
+        while pending:
+            yield pending.popleft()()
 
     def bind[T](self, function: Callable[[Any], T]) -> Callable[[Any], Callable[[], T]]:
         """Send `function` to the workers once, and return `submit`.

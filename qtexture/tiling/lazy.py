@@ -8,8 +8,9 @@ import dask.array as da
 import numpy as np
 
 from .._core.arrays import Array
+from .._core.threads import run_kernels_serially
 from .sources import ArraySource, ImageSource
-from .tiles import Predictor, choose_tile_size, predict_tile, predict_window, round_up
+from .tiles import Predictor, choose_tile_size, predict_window, round_up
 
 
 def predict_lazily(
@@ -30,7 +31,7 @@ def predict_lazily(
     if not (isinstance(source, ArraySource) and source.is_dask):
         # Each task reads its own window, so no chunk stays in memory for a neighbouring task.
         chunks = da.core.normalize_chunks(tile_size, source.shape) + class_chunks
-        task = partial(_predict_block_window, source, predictor, output)
+        task = partial(_predict_chunk_window, source, predictor, output)
         return da.map_blocks(task, chunks=chunks, **options)
 
     halo = round_up(predictor.halo, predictor.alignment)
@@ -43,7 +44,7 @@ def predict_lazily(
     arrays = [da.overlap.overlap(array.rechunk((*chunks, -1)), depth, "none") for array in arrays]
     converter = ArraySource(None, 2, has_alpha=source.has_alpha)
     result = da.map_blocks(
-        partial(_predict_block, converter, predictor, output),
+        partial(_predict_chunk, converter, predictor, output),
         *arrays,
         chunks=arrays[0].chunks[:2] + class_chunks,
         drop_axis=[] if class_chunks else 2,
@@ -58,7 +59,7 @@ def _split_axis(side: int, tile_size: int, halo: int) -> tuple[int, ...]:
     return (tile_size,) * count + (side - count * tile_size,)
 
 
-def _predict_block(
+def _predict_chunk(
     converter: ArraySource,
     predictor: Predictor,
     output: str,
@@ -66,11 +67,13 @@ def _predict_block(
     mask: Array | None = None,
 ) -> Array:
     tile = converter.convert(values, None if mask is None else mask[..., 0])
-    return predict_tile(predictor, tile, (output,))[output]
+    with run_kernels_serially():  # Dask runs a task on each core
+        return predictor(tile, (output,))[output]
 
 
-def _predict_block_window(
+def _predict_chunk_window(
     source: ImageSource, predictor: Predictor, output: str, block_info: Any = None
 ) -> Array:
     rows, columns = (slice(*span) for span in block_info[None]["array-location"][:2])
-    return predict_window(source, predictor, (rows, columns), (output,))[0][output]
+    with run_kernels_serially():
+        return predict_window(source, predictor, (rows, columns), (output,))[0][output]

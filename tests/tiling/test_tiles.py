@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter
 
 from qtexture._core.preprocessing import is_lazy, validate_image
 from qtexture.tiling.sources import as_source, read_windows
-from qtexture.tiling.streaming import map_in_order
+from qtexture.tiling.tiles import map_in_order, plan_tiles, predict_source
 
 da = pytest.importorskip("dask.array")
 
@@ -92,3 +92,20 @@ def test_map_in_order_consumes_arguments_on_demand():
     results = map_in_order(lambda value: -value, arguments, thread_count=2)
     assert [next(results) for _ in range(5)] == [0, -1, -2, -3, -4]
     assert next(arguments) < 20
+
+
+@pytest.mark.parametrize("shape", [(211, 333), (1100, 1600)])
+def test_predict_source_equals_the_whole_image(shape):
+    image = np.random.default_rng(0).integers(1, 60_000, (*shape, 3), np.uint16)
+    source, predictor = as_source(image), MaximumPredictor()
+    assert len(plan_tiles(source, predictor)) == (1 if shape[0] < 1000 else 4)
+    maps = predict_source(source, predictor, ("labels", "probabilities"))
+    for name, expected in predictor(validate_image(image)).items():
+        assert_array_equal(maps[name], expected, strict=True)
+
+
+def test_tiles_of_probabilities_shrink_with_the_class_count():
+    source, predictor = as_source(np.zeros((1024, 1024), np.uint8)), MaximumPredictor()
+    predictor.classes_ = np.arange(1, 301)
+    assert len(plan_tiles(source, predictor, ["labels"])) == 1
+    assert len(plan_tiles(source, predictor, ["labels", "probabilities"])) == 4
