@@ -6,4 +6,5 @@ dependencies:
   - python=3.14
   - pip
   - pip:
+      - -c constraints.txt
       - -e .[reproduce,large,test]

@@ -1,6 +1,6 @@
 """Regenerate the figures and tables in figures/: all but the long experiments, or the named ones.
 
-If this Python lacks the packages, they are first installed into .venv in this directory.
+If this Python lacks the versions in constraints.txt, they are first installed into .venv here.
 """
 
 import argparse

@@ -9,7 +9,6 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from importlib import metadata
-from importlib.util import find_spec
 from pathlib import Path
 
 from experiments.common.paths import ROOT
@@ -17,18 +16,11 @@ from experiments.common.paths import ROOT
 VENV = ROOT / ".venv"
 VENV_PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 INSTALL_MARKER = VENV / "install-unfinished"
-# The modules of the requirements that are not imported by their own name.
-MODULES = {
-    "dask": ("dask", "distributed"),
-    "opencv-python-headless": ("cv2",),
-    "pillow": ("PIL",),
-    "scikit-image": ("skimage",),
-    "scikit-learn": ("sklearn",),
-}
+CONSTRAINTS = ROOT / "constraints.txt"
 
 
 def ensure_packages(extras: Sequence[str], arguments: Sequence[str]) -> None:
-    """Return if this interpreter has the packages. Else run `python *arguments` in .venv; exit."""
+    """Return if the pinned packages are installed. Else exit with `python *arguments` in .venv."""
     if sys.version_info < (3, 14):  # pip has not checked requires-python yet
         sys.exit(f"qtexture needs Python 3.14 or later, not {sys.version.split()[0]}")
     in_venv = Path(sys.prefix).resolve() == VENV.resolve()
@@ -48,28 +40,21 @@ def ensure_packages(extras: Sequence[str], arguments: Sequence[str]) -> None:
 
 
 def find_missing_packages(extras: Sequence[str]) -> list[str]:
-    """The requirements in pyproject.toml that are missing or too old in this interpreter."""
+    """Return the requirements in pyproject.toml that are not installed at a pinned version."""
     import tomllib
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     optional = [each for extra in extras for each in project["optional-dependencies"][extra]]
-    return [each for each in project["dependencies"] + optional if not _is_satisfied(each)]
+    names = {re.split(r"[^\w.-]", each)[0] for each in project["dependencies"] + optional}
+    pins = CONSTRAINTS.read_text(encoding="utf-8").split()
+    return [name for name in sorted(names) if f"{name}=={_get_version(name)}" not in pins]
 
 
-def _is_satisfied(requirement: str) -> bool:
-    name = re.split(r"[^\w.-]", requirement)[0]
-    if not all(map(find_spec, MODULES.get(name, [name.replace("-", "_")]))):
-        return False
+def _get_version(name: str) -> str | None:
     try:
-        return _parse_release(metadata.version(name)) >= _parse_release(
-            requirement.partition(">=")[2]
-        )
-    except metadata.PackageNotFoundError:  # installed under another name, as OpenCV often is
-        return True
-
-
-def _parse_release(version: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", re.split(r"[^\d.]", version)[0])]
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def _is_venv_complete(extras: Sequence[str]) -> bool:
@@ -92,7 +77,7 @@ def _install(extras: Sequence[str], create: bool) -> None:
         subprocess.run([sys.executable, "-m", "venv", str(VENV)], check=True)
     target = f".[{','.join(extras)}]"
     for module in (
-        ["pip", "install", *reinstall_flags, "-e", target],
+        ["pip", "install", *reinstall_flags, "-c", CONSTRAINTS.name, "-e", target],
         ["experiments.common.bootstrap", *extras],
     ):
         subprocess.run([str(VENV_PYTHON), "-m", *module], cwd=ROOT, check=True)
@@ -101,4 +86,4 @@ def _install(extras: Sequence[str], create: bool) -> None:
 
 if __name__ == "__main__":
     if missing := find_missing_packages(sys.argv[1:]):
-        sys.exit(f"Missing: {', '.join(missing)}")
+        sys.exit(f"Not installed at the version in {CONSTRAINTS.name}: {', '.join(missing)}")

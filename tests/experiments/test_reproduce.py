@@ -3,13 +3,19 @@
 import os
 import subprocess
 import sys
+import tomllib
 from functools import partial
+from importlib import metadata
+from itertools import chain
 from types import SimpleNamespace
 
 import pytest
+from packaging.requirements import Requirement
 
 import reproduce
 from experiments.common import bootstrap
+
+PIP_ARGUMENTS = ["-c", "constraints.txt", "-e", ".[reproduce,large]"]
 
 
 def run_without_packages(*arguments, cwd=bootstrap.ROOT):
@@ -108,12 +114,30 @@ def test_bare_python_lacks_the_packages():
     assert "numba" in result.stderr and "scikit-learn" in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("requirement", "met"),
-    [("numpy>=1.9", True), ("numpy>=99.0", False), ("pillow", True), ("not-a-package", False)],
-)
-def test_requirements_are_checked_by_import_and_version(requirement, met):
-    assert bootstrap._is_satisfied(requirement) is met
+def test_a_package_of_another_version_counts_as_missing(monkeypatch, tmp_path):
+    constraints = tmp_path / "constraints.txt"
+    constraints.write_text(f"numpy=={metadata.version('numpy')} ; os_name != 'x'\nscipy==0.1\n")
+    monkeypatch.setattr(bootstrap, "CONSTRAINTS", constraints)
+    missing = bootstrap.find_missing_packages([])
+    assert "scipy" in missing and "numpy" not in missing
+
+
+def test_constraints_pin_every_requirement_within_its_range():
+    lines = bootstrap.CONSTRAINTS.read_text().splitlines()
+    pins = [Requirement(line) for line in lines if not line.startswith("#")]
+    project = tomllib.loads((bootstrap.ROOT / "pyproject.toml").read_text())["project"]
+    extras = [each for name, each in project["optional-dependencies"].items() if name != "peers"]
+    requirements = list(map(Requirement, chain(project["dependencies"], *extras)))
+    for python_version in "3.14", "3.15":
+        environment = {"python_version": python_version, "python_full_version": python_version}
+        versions = {
+            pin.name: str(pin.specifier).removeprefix("==")
+            for pin in pins
+            if pin.marker is None or pin.marker.evaluate(environment)
+        }
+        for requirement in requirements:
+            if requirement.marker is None or requirement.marker.evaluate(environment):
+                assert requirement.specifier.contains(versions[requirement.name], prereleases=True)
 
 
 class MockInstaller:
@@ -165,7 +189,7 @@ def test_set_up_happens_once_and_passes_on_arguments_and_exit_code(installer):
     assert installer.start() == 7
     assert installer.calls == [
         ["venv", str(bootstrap.VENV)],
-        ["pip", "install", "-e", ".[reproduce,large]"],
+        ["pip", "install", *PIP_ARGUMENTS],
         ["reproduce.py", "timing"],
     ]
     assert installer.start() == 7
@@ -178,7 +202,7 @@ def test_interrupted_install_is_retried(installer, error):
     assert installer.start() not in (0, 7, None)
     installer.pip_error = None
     assert installer.start() == 7
-    assert ["pip", "install", "--ignore-installed", "-e", ".[reproduce,large]"] in installer.calls
+    assert ["pip", "install", "--ignore-installed", *PIP_ARGUMENTS] in installer.calls
     assert not bootstrap.INSTALL_MARKER.exists()
 
 
