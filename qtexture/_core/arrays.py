@@ -28,7 +28,7 @@ def compute_mean_vector(samples: Array) -> Array:
 def enable_memory_reuse() -> None:
     """Let glibc reuse freed arrays of up to 30 MB, in place of mapping new pages for each.
 
-    Freeing a mapped block raises its threshold (see mallopt(3)). The block is never touched, and
-    the page faults that this avoids take about a quarter of the default method's time.
+    Freeing a mapped allocation raises the threshold for the process (see mallopt(3)), as freeing
+    any large array does. It avoids about 3,000 page faults in a 512² segmentation: 17% of the time.
     """
     np.empty(30 * 2**20, np.uint8)

@@ -6,10 +6,9 @@ import operator
 import os
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from queue import SimpleQueue
 from typing import Any
 
 import numba
@@ -39,66 +38,15 @@ def get_thread_count() -> int:
     return getter() if getter else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
-class _Batch:
-    """Calls of one function, which several threads take from a shared queue."""
-
-    def __init__(self, function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> None:
-        self.function = function
-        self.pending = deque(enumerate(calls))
-        self.results: list[Any] = [None] * len(calls)
-        self.errors: dict[int, BaseException] = {}
-
-    def run_pending(self) -> None:
-        """Run calls until none is pending. An exception cancels those that have not started."""
-        while True:
-            try:
-                index, arguments = self.pending.popleft()
-            except IndexError:
-                return
-            try:
-                self.results[index] = self.function(*arguments)
-            except BaseException as error:
-                self.errors[index] = error
-                self.pending.clear()
-
-
-class _Pool:
-    """Persistent worker threads. Only the holder of `lock` may run parallel work."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.requests: SimpleQueue[Any] = SimpleQueue()
-        self.worker_count = 0
-
-    def run_batch(self, batch: _Batch, worker_count: int) -> None:
-        """Run `batch` on the calling thread and up to `worker_count` workers."""
-        while self.worker_count < worker_count:
-            threading.Thread(target=self._serve_requests, name="qtexture", daemon=True).start()
-            self.worker_count += 1
-        # A worker holds its lock only while it works, so one that wakes late delays nothing.
-        busy_locks = [threading.Lock() for _ in range(worker_count)]
-        try:
-            for busy_lock in busy_locks:
-                self.requests.put((batch, busy_lock, contextvars.copy_context()))
-            batch.run_pending()
-        finally:
-            batch.pending.clear()
-            for busy_lock in busy_locks:
-                with busy_lock:
-                    pass
-
-    def _serve_requests(self) -> None:
-        while True:
-            batch, busy_lock, context = self.requests.get()
-            with busy_lock:
-                context.run(batch.run_pending)
-                del batch, context  # an idle worker must not keep the caller's arrays alive
+@functools.cache
+def _get_executor(worker_count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(worker_count, thread_name_prefix="qtexture")
 
 
 class _State:
     """Process-wide state, which a forked child resets."""
 
-    pool = _Pool()
+    prange_lock = threading.Lock()
     is_prange_usable = True
     blas_lock = threading.Lock()
     blas_user_count = 0
@@ -106,7 +54,8 @@ class _State:
 
 
 def _reset_after_fork() -> None:
-    _State.pool, _State.blas_lock = _Pool(), threading.Lock()
+    _get_executor.cache_clear()  # threads do not survive a fork
+    _State.prange_lock, _State.blas_lock = threading.Lock(), threading.Lock()
     with suppress(ValueError):  # raised if the parent never started Numba's pool
         numba.threading_layer()
         _State.is_prange_usable = False  # GNU OpenMP terminates a forked child
@@ -121,21 +70,31 @@ def map_parallel[T](function: Callable[..., T], *iterables: Any) -> list[T]:
 
     Calls start in order, so list the longest first. They overlap only while `function` is in
     code that releases the GIL. They all run on the calling thread if its Numba thread count is
-    1, or if the pool is in use, as it is in a nested call. If calls raise, the exception of
-    the first is raised once the running calls have returned.
+    1, and in a nested call. An exception propagates once the running calls have returned.
     """
     calls = list(zip(*iterables, strict=True))
-    pool, thread_count = _State.pool, min(get_thread_count(), len(calls))
-    if thread_count < 2 or not pool.lock.acquire(blocking=False):
+    thread_count = get_thread_count()
+    if thread_count < 2 or len(calls) < 2:
         return [function(*arguments) for arguments in calls]
-    try:
-        batch = _Batch(function, calls)
-        pool.run_batch(batch, thread_count - 1)
-    finally:
-        pool.lock.release()
-    if batch.errors:
-        raise batch.errors[min(batch.errors)]
-    return batch.results
+    executor = _get_executor(thread_count - 1)
+    futures: dict[int, Future[T]] = {}
+    results: dict[int, T] = {}
+    with run_kernels_serially():
+        try:
+            with suppress(RuntimeError):  # raised by `submit` once the main thread has exited
+                for index in range(1, len(calls)):
+                    context = contextvars.copy_context()
+                    futures[index] = executor.submit(context.run, function, *calls[index])
+            # The caller runs each call that no worker has started, so it never waits for a wake-up.
+            for index, arguments in enumerate(calls):
+                if index not in futures or futures[index].cancel():
+                    results[index] = function(*arguments)
+        finally:
+            wait([future for future in futures.values() if not future.cancel()])
+    return [
+        results[index] if index in results else futures[index].result()
+        for index in range(len(calls))
+    ]
 
 
 def run_tasks(size: int, *tasks: Callable[[], Any]) -> list[Any]:
@@ -150,7 +109,7 @@ def run_in_chunks(kernel: Callable[..., None], count: int, *arguments: Any) -> N
     The ranges depend on the thread count, so the kernel's result must not depend on them.
     Waking a worker takes tens of microseconds: call a shorter kernel directly.
     """
-    thread_count = 1 if _State.pool.lock.locked() else get_thread_count()
+    thread_count = get_thread_count()
     if thread_count < 2 or count < 2:
         kernel(0, count, *arguments)
         return
@@ -179,7 +138,7 @@ def run_prange_kernel(serial_variant: Any, parallel_variant: Any, *arguments: An
 
     Numba's workqueue layer aborts if two threads call it at once, and OpenMP fails after a fork.
     """
-    lock = _State.pool.lock
+    lock = _State.prange_lock
     if _State.is_prange_usable and get_thread_count() > 1 and lock.acquire(blocking=False):
         try:
             return parallel_variant(*arguments)

@@ -60,8 +60,8 @@ def test_both_pools_run_and_results_do_not_depend_on_the_thread_count(expected, 
     body = """
 print(list(map(compute_digest, TASKS)))
 import numba, threading
-workers = [thread for thread in threading.enumerate() if thread.name == 'qtexture']
-assert len(workers) == numba.get_num_threads() - 1
+workers = [thread for thread in threading.enumerate() if thread.name.startswith('qtexture')]
+assert 1 <= len(workers) <= numba.get_num_threads() - 1
 assert numba.threading_layer()  # raises unless a parallel kernel has run
 """
     assert run_script(tmp_path, body, NUMBA_NUM_THREADS=threads).stdout == expected
@@ -86,6 +86,18 @@ with multiprocessing.get_context({start!r}).Pool(2) as pool:
     print(pool.map_async(compute_digest, TASKS).get(300))
 """
     assert run_script(tmp_path, body).stdout == expected
+
+
+def test_a_thread_can_use_the_pool_after_the_main_thread_has_exited(tmp_path):
+    body = """
+import threading
+from qtexture._core.threads import map_parallel
+def run_after_exit():
+    threading.main_thread().join()
+    print(map_parallel(abs, [-1, -2, -3]))
+threading.Thread(target=run_after_exit).start()
+"""
+    assert run_script(tmp_path, body).stdout == "[1, 2, 3]\n"
 
 
 def test_an_install_without_a_writable_cache_compiles_and_warns_once(tmp_path):

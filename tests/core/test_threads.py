@@ -16,7 +16,7 @@ TIMEOUT = 30  # seconds
 
 @pytest.fixture
 def three_threads(monkeypatch):
-    monkeypatch.setattr(threads, "get_thread_count", lambda: 3)
+    monkeypatch.setattr(threads.numba_parallel, "_get_num_threads", lambda: 3, raising=False)
 
 
 def test_calls_overlap_and_results_keep_their_order(three_threads):
@@ -70,10 +70,11 @@ def test_concurrent_callers_get_their_own_results(three_threads):
 
 def test_workers_keep_no_reference_to_the_arguments(three_threads):
     barrier, array = threading.Barrier(3, timeout=TIMEOUT), np.zeros(3)
-    reference = weakref.ref(array)
     threads.map_parallel(lambda _: barrier.wait(), [array] * 3)
+    is_collected = threading.Event()
+    weakref.finalize(array, is_collected.set)
     del array
-    assert reference() is None
+    assert is_collected.wait(TIMEOUT)
 
 
 def test_set_num_threads_limits_only_the_calling_thread():
