@@ -1,19 +1,22 @@
-"""N-dimensional arrays as images: their axes, and the .npy, Zarr and OME-Zarr formats."""
+"""N-dimensional arrays as images: their axes, and the .npy, MRC, Zarr and OME-Zarr formats."""
 
+import copy
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._core.preprocessing import MIN_SIDE, MaskedImage
-from .._core.validation import require_large_extra
 from .._core.windows import Window
-from .metadata import SpatialMetadata
+from .metadata import SpatialMetadata, StackAxis, create_stack_axis
 from .raster import ImageFileError, Raster, ReadOptions, check_decoded_size, get_page_index
 from .units import create_pixel_size
+
+type AxisScales = Mapping[str, tuple[float, Any]]  # the step and the unit, by axis name
 
 CHANNEL_AXIS_HINT = ", or name the axis of the bands with --channel-axis (channel_axis in Python)"
 _AXIS_CODES = {
@@ -35,21 +38,28 @@ class ArraySamples:
     ) -> None:
         """`array` supplies only the shape, the dtype and any chunk shape."""
         self.open_array, self.axes, self.dtype = open_array, axes, np.dtype(array.dtype)
-        self._array: Any = None
+        self._cache: dict[str, Any] = {}  # the opened array, which all pages share
         height, width, band_count = (math.prod(select_sizes(array.shape, axes, a)) for a in "yxc")
         self.shape = height, width, band_count
         chunks = getattr(array, "chunks", (1,) * len(axes))
         self.chunks = chunks[axes.index("y")], chunks[axes.index("x")]
-        self.page = np.unravel_index(page_index, select_sizes(array.shape, axes, "p") or 1)
+        self.page_index, self._stack_shape = page_index, select_sizes(array.shape, axes, "p")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_array": None}
+        return vars(self) | {"_cache": {}}
+
+    def shift_page(self, offset: int) -> ArraySamples | None:
+        samples = copy.copy(self)
+        samples.page_index, samples._cache = self.page_index + offset, self._cache
+        return samples if 0 <= samples.page_index < math.prod(self._stack_shape) else None
 
     def read(self, window: Window, bands: Sequence[int]) -> MaskedImage:
-        array = self.open_array() if self._array is None else self._array
+        array = self._cache["array"] if self._cache else self.open_array()
         is_mapped = isinstance(array, np.memmap)
-        self._array = None if is_mapped else array
-        spans, page = {"y": window[0], "x": window[1], "c": slice(None)}, map(int, self.page)
+        if not is_mapped:
+            self._cache["array"] = array
+        spans = {"y": window[0], "x": window[1], "c": slice(None)}
+        page = map(int, np.unravel_index(self.page_index, self._stack_shape or 1))
         values = array[tuple(spans.get(axis) or next(page) for axis in self.axes)]
         kept_axes = self.axes.replace("p", "")
         values = np.moveaxis(values, [kept_axes.index("y"), kept_axes.index("x")], [0, 1])
@@ -63,6 +73,18 @@ class ArraySamples:
 def select_sizes(shape: Sequence[int], axes: str, code: str) -> list[int]:
     """Return the sizes of the axes that have `code`."""
     return [size for size, axis in zip(shape, axes, strict=True) if axis == code]
+
+
+def get_stack_axes(
+    shape: Sequence[int], axes: str, axis_names: Sequence[Any] | None, scales: AxisScales
+) -> tuple[StackAxis, ...]:
+    """Return the axes with the code p that have more than one page."""
+    names = axis_names or [f"axis {index}" for index in range(len(shape))]
+    return tuple(
+        create_stack_axis(name, size, *scales.get(name, (None, None)))
+        for name, size, code in zip(names, shape, axes, strict=True)
+        if code == "p" and size > 1
+    )
 
 
 def resolve_axes(
@@ -104,7 +126,22 @@ def is_short_axis(size: int, *other_sizes: int) -> bool:
 
 def open_npy(name: str, options: ReadOptions) -> Raster:
     """Open a .npy file as a memory map."""
-    return _open_array(name, partial(np.load, os.path.abspath(name), "r"), None, options)
+    return open_array_raster(name, partial(np.load, os.path.abspath(name), "r"), None, options)
+
+
+def open_mrc(name: str, options: ReadOptions) -> Raster:
+    """Open an MRC image, volume or image stack as a memory map."""
+    import mrcfile
+
+    with mrcfile.mmap(name, permissive=True) as file:
+        data, angstroms = file.data, file.voxel_size
+        if data is None:
+            raise ImageFileError(f"{name} is truncated, or its MRC header is invalid")
+        # `str` gives the shortest decimal of the float32.
+        scales = {axis: (float(str(angstroms[axis])) / 10, "nm") for axis in "xyz"}
+        axis_names = "tyx" if file.is_image_stack() else "tzyx"[-data.ndim :]
+        open_array = partial(np.memmap, data.filename, data.dtype, "r", data.offset, data.shape)
+    return open_array_raster(name, open_array, axis_names, options, scales)
 
 
 def open_zarr(name: str, options: ReadOptions) -> Raster:
@@ -128,41 +165,65 @@ def open_zarr(name: str, options: ReadOptions) -> Raster:
             raise ImageFileError(f"{name} holds {sorted(node)}: name one, as in {name}/NAME")
         path, node = os.path.join(path, keys[0]), node[keys[0]]
     names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
-    return _open_array(name, partial(zarr.open_array, path, mode="r"), names, options)
+    return open_array_raster(name, partial(zarr.open_array, path, mode="r"), names, options)
 
 
 def _open_ome_zarr(name: str, path: str, options: ReadOptions) -> Raster:
-    require_large_extra(f"{name} is an OME-Zarr store, which", ["ngff_zarr"])
-    import ngff_zarr
     import zarr
 
-    pyramid: Any = ngff_zarr.from_ngff_zarr(path)
-    image, units = pyramid.images[0], pyramid.images[0].axes_units or {}
-    # The level is read with Zarr: ngff-zarr's Dask array cannot be pickled for a cluster.
-    level_path = os.path.join(path, pyramid.metadata.datasets[0].path)
-    pixel_size = create_pixel_size(image.scale.get("x", 0), image.scale.get("y", 0), units.get("x"))
-    return _open_array(
+    attributes: Any = zarr.open_group(path, mode="r").attrs
+    attributes = attributes.get("ome", attributes)
+    multiscale = attributes["multiscales"][0]
+    level = multiscale["datasets"][0]
+    # The multiscale's own transformations apply after those of the level.
+    transformations = level.get("coordinateTransformations") or []
+    additional = multiscale.get("coordinateTransformations") or []
+    axes = multiscale.get("axes", "tczyx")
+    if "coordinateSystems" in multiscale:  # from version 0.6, each leads to a named system
+        additional = [each for each in additional if each["type"] in ("scale", "sequence")][:1]
+        output = (transformations + additional)[-1]["output"]
+        systems = {each["name"]: each["axes"] for each in multiscale["coordinateSystems"]}
+        axes = systems[output["name"]]
+    axes = [{"name": axis} if isinstance(axis, str) else axis for axis in axes]
+    steps = np.ones(len(axes)) * _multiply_scales(transformations + additional)
+    raster = open_array_raster(
         name,
-        partial(zarr.open_array, level_path, mode="r"),
-        image.dims,
+        partial(zarr.open_array, os.path.join(path, level["path"]), mode="r"),
+        ["c" if axis.get("type") == "channel" else axis["name"] for axis in axes],
         options._replace(alpha=bool(options.alpha)),
-        SpatialMetadata().calibrate(pixel_size),
+        {axis["name"]: (step, axis.get("unit")) for axis, step in zip(axes, steps, strict=True)},
+    )
+    channels = (attributes.get("omero") or {}).get("channels", ())
+    return replace(raster, band_names=tuple(str(each.get("label") or "") for each in channels))
+
+
+def _multiply_scales(transformations: list[dict[str, Any]]) -> Any:
+    """Return the scale of each axis after OME-Zarr's `transformations`."""
+    return math.prod(
+        np.asarray(each.get("scale", 1)) * _multiply_scales(each.get("transformations", []))
+        for each in transformations
     )
 
 
-def _open_array(
+def open_array_raster(
     name: str,
     open_array: Callable[[], Any],
     axis_names: Sequence[Any] | None,
     options: ReadOptions,
-    metadata: SpatialMetadata | None = None,
+    scales: AxisScales | None = None,
 ) -> Raster:
-    array = open_array()
+    """Open the array that `open_array()` returns, whose axes may have names and `scales`."""
+    array, scales = open_array(), scales or {}
     axes = resolve_axes(name, array.shape, axis_names, options)
-    page_count = math.prod(select_sizes(array.shape, axes, "p"))
-    page_index = get_page_index(name, page_count, options.page, CHANNEL_AXIS_HINT)
+    stack_axes = get_stack_axes(array.shape, axes, axis_names, scales)
+    page_index = get_page_index(name, math.prod(axis.size for axis in stack_axes), options.page)
     samples = ArraySamples(open_array, array, axes, page_index)
     check_decoded_size(f"a chunk of {name}", (*samples.chunks, 1))
-    alpha_band = {2: 1, 4: 3}.get(samples.shape[2])
-    raster = Raster(name, samples, alpha_band=alpha_band, metadata=metadata or SpatialMetadata())
-    return raster.select_bands(options)
+    (width, x_unit), (height, y_unit) = (scales.get(axis, (0, None)) for axis in "xy")
+    return Raster(
+        name,
+        samples,
+        alpha_band={2: 1, 4: 3}.get(samples.shape[2]),
+        metadata=SpatialMetadata().calibrate(create_pixel_size(width, height, x_unit, y_unit)),
+        stack_axes=stack_axes,
+    ).select_bands(options)

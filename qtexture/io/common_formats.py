@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from .._core.arrays import Array
 from .array_formats import ArraySamples
 from .geospatial import has_sidecar, read_georeferencing
-from .metadata import SpatialMetadata, validate_orientation
+from .metadata import SpatialMetadata, StackAxis, resolve_orientation
 from .raster import (
     MAX_DECODED_PIXELS,
     ImageFileError,
@@ -28,8 +28,8 @@ _LOSSY_WEBP_CHUNK = re.compile(rb"VP8 .{7}\x9d\x01\x2a", re.DOTALL)
 _INVERTED_GRAY_RAMP = np.arange(255, -1, -1)[:, None]  # the lookup table of ImageJ's masks
 
 
-def open_common(name: str, header: bytes, options: ReadOptions) -> Raster:
-    """Decode the file, whose first bytes are `header`."""
+def open_common(name: str, header: bytes, options: ReadOptions) -> Raster | None:
+    """Decode the file, whose first bytes are `header`. Return None if Pillow cannot."""
     if header[4:8] == b"ftyp":
         from pillow_heif import register_heif_opener
 
@@ -37,13 +37,15 @@ def open_common(name: str, header: bytes, options: ReadOptions) -> Raster:
     try:
         image = Image.open(name)
     except UnidentifiedImageError:
-        raise ImageFileError(f"{name} is not an image in a supported format") from None
+        return None
     except Image.DecompressionBombError:
         raise ImageFileError(
             f"{name} declares a size past the limit of {MAX_DECODED_PIXELS // 10**6} megapixels "
             "for an image that is read whole; TIFF, JPEG 2000, Zarr and .npy files can be larger"
         ) from None
     with image:
+        if isinstance(image, ImageFile.StubImageFile):  # HDF5 and GRIB are only identified
+            return None
         check_decoded_size(name, (image.height, image.width, len(image.getbands())))
         page_count = 1 if image.format in _PHOTOGRAPH_FORMATS else getattr(image, "n_frames", 1)
         if page_index := get_page_index(name, page_count, options.page):
@@ -56,7 +58,7 @@ def open_common(name: str, header: bytes, options: ReadOptions) -> Raster:
             values, bit_depth = values // (255 // (2**png_bit_depth - 1)), png_bit_depth
         palette = _get_palette(image) if image.mode == "P" else None
         metadata = _read_metadata(name, image)
-        orientation = validate_orientation(image.getexif().get(ExifTags.Base.Orientation))
+        orientation = resolve_orientation(image.getexif().get(ExifTags.Base.Orientation), metadata)
         is_lossy = image.format in ("JPEG", "AVIF", *_PHOTOGRAPH_FORMATS) or (
             image.format == "WEBP" and bool(_LOSSY_WEBP_CHUNK.search(Path(name).read_bytes()))
         )
@@ -70,6 +72,7 @@ def open_common(name: str, header: bytes, options: ReadOptions) -> Raster:
         and len(palette) == 256
         and bool((palette[:, :3] == _INVERTED_GRAY_RAMP).all()),
         is_lossy=is_lossy,
+        stack_axes=(StackAxis("t", page_count),) if page_count > 1 else (),
         orientation=orientation,
         metadata=metadata.orient(orientation, values.shape),
     ).select_bands(options, is_alpha_declared=True)

@@ -1,60 +1,164 @@
-"""GeoTIFF, JPEG 2000 and sidecar files, through rasterio, which is imported on first use."""
+"""GeoTIFF, JPEG 2000, GDAL's other formats and sidecar files, through rasterio."""
 
 import os
+import tempfile
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._core.arrays import Array
 from .._core.preprocessing import MaskedImage
 from .._core.windows import Window
+from .array_formats import open_array_raster
+from .atomic import PathLike
+from .local_sources import LOCAL_DRIVERS, OFFLINE_OPTIONS, check_sources_are_local
 from .metadata import SpatialMetadata
-from .raster import Raster, apply_band_masks, check_decoded_size
+from .raster import (
+    ImageFileError,
+    Raster,
+    ReadOptions,
+    apply_band_masks,
+    check_decoded_size,
+    get_page_index,
+)
 
 _WARNINGS_LOCK = threading.Lock()  # `catch_warnings` changes process-wide state
 
 
-def _open_dataset(path: str | Path, driver: str | None, mode: str = "r") -> Any:
-    """Open a local file with one driver, so that GDAL follows no URL or virtual dataset."""
+@contextmanager
+def _ignore_missing_georeferencing() -> Iterator[None]:
+    from rasterio.errors import NotGeoreferencedWarning
+
+    with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        yield
+
+
+@contextmanager
+def _open_dataset(source: str, drivers: Sequence[str]) -> Iterator[Any]:
+    """Open an absolute path or a subdataset with one of `drivers`, without network access."""
     import rasterio
 
-    with _WARNINGS_LOCK, warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        return rasterio.open(Path(path).absolute(), mode, driver=driver)
+    with rasterio.Env(**OFFLINE_OPTIONS):
+        with _ignore_missing_georeferencing():
+            dataset = rasterio.io.DatasetReader(source, driver=list(drivers))
+        with dataset:
+            yield dataset
 
 
 class _DatasetSamples:
     """The `Samples` of a GDAL dataset. It is opened for each read, which bounds GDAL's cache."""
 
-    def __init__(self, dataset: Any) -> None:
-        self.path, self.driver = dataset.name, dataset.driver
+    def __init__(self, source: str, dataset: Any) -> None:
+        self.source, self.driver = source, dataset.driver
         self.shape = dataset.height, dataset.width, dataset.count
-        self.chunks, self.dtype = dataset.block_shapes[0], np.dtype(dataset.dtypes[0])
+        self.chunks, self.dtype = dataset.block_shapes[0], np.result_type(*dataset.dtypes)
         flags = {flag.name for flags in dataset.mask_flag_enums for flag in flags}
         self.has_mask = "nodata" in flags or ("per_dataset" in flags and "alpha" not in flags)
         # GDAL lists a .msk file that lacks its mask flags, but does not apply it.
         self.mask_path = next((p for p in dataset.files if p.lower().endswith(".msk")), None)
 
+    def shift_page(self, offset: int) -> None:
+        return None
+
     def read(self, window: Window, bands: Sequence[int]) -> MaskedImage:
         indexes = [band + 1 for band in bands]
         bounds = tuple((int(span.start), int(span.stop)) for span in window)
-        with _open_dataset(self.path, self.driver) as dataset:
-            image = MaskedImage(np.moveaxis(dataset.read(indexes, window=bounds), 0, -1), None)
+        with _open_dataset(self.source, [self.driver]) as dataset:
+            if len(set(dataset.dtypes)) == 1:
+                planes = dataset.read(indexes, window=bounds)
+            else:  # a VRT's bands may differ in type, and rasterio reads only one type at once
+                planes = np.array([dataset.read(i, window=bounds) for i in indexes], self.dtype)
+            image = MaskedImage(np.moveaxis(planes, 0, -1), None)
             masks = dataset.read_masks(indexes, window=bounds) if self.has_mask else None
         if self.mask_path:
-            with _open_dataset(self.mask_path, "GTiff") as dataset:
+            with _open_dataset(self.mask_path, ["GTiff"]) as dataset:
                 image = image.apply_mask(dataset.read(1, window=bounds) > 0)
         return image if masks is None else apply_band_masks(image, np.moveaxis(masks, 0, -1))
 
 
-def open_dataset_raster(name: str, driver: str) -> Raster:
-    """Open a file with the GDAL `driver`. The caller selects the bands."""
-    with _open_dataset(name, driver) as dataset:
-        samples, structure = _DatasetSamples(dataset), dataset.tags(ns="IMAGE_STRUCTURE")
+class _DatasetArray:
+    """A 3-D variable of an HDF5 or NetCDF file, whose first axis GDAL presents as bands."""
+
+    def __init__(self, source: str, driver: str) -> None:
+        self.source, self.driver = source, driver
+        with _open_dataset(source, [driver]) as dataset:
+            self.shape, self.dtype = (dataset.count, *dataset.shape), dataset.dtypes[0]
+
+    def __getitem__(self, key: tuple[int | slice, ...]) -> Array:
+        bands, rows, columns = (
+            np.atleast_1d(np.arange(size)[index]).tolist()
+            for size, index in zip(self.shape, key, strict=True)
+        )
+        bounds = (rows[0], rows[-1] + 1), (columns[0], columns[-1] + 1)
+        with _open_dataset(self.source, [self.driver]) as dataset:
+            values = dataset.read([band + 1 for band in bands], window=bounds)
+        return values[tuple(0 if isinstance(index, int) else slice(None) for index in key)]
+
+
+def open_gdal(name: str, options: ReadOptions, variable: str | None = None) -> Raster:
+    """Open a file in any of GDAL's local formats, or one `variable` of an HDF5 or NetCDF file."""
+    from rasterio.errors import RasterioIOError
+
+    check_sources_are_local(name, _open_dataset)
+    try:
+        source = _find_source(name, variable)
+    except RasterioIOError as error:
+        if "not recognized as" not in str(error):
+            raise
+        raise ImageFileError(f"{name} is not an image in a supported format") from None
+    with _open_dataset(source, LOCAL_DRIVERS) as dataset:
+        if dataset.driver == "ENVI":
+            _check_envi_size(name, dataset)
+        # NetCDF names the dimensions besides y and x; HDF5 names none.
+        dimensions = dataset.tags().get("NETCDF_DIM_EXTRA", "").strip("{}")
+        if dataset.count > 1 and (dimensions or dataset.driver == "HDF5Image"):
+            open_array = partial(_DatasetArray, source, dataset.driver)
+            axis_names = (dimensions, "y", "x") if dimensions else None
+            raster = open_array_raster(name, open_array, axis_names, options)
+            return replace(raster, nodata=dataset.nodata, metadata=_get_georeferencing(dataset))
+    get_page_index(name, 1, options.page)
+    return open_dataset_raster(name, LOCAL_DRIVERS, source).select_bands(options)
+
+
+def _find_source(name: str, variable: str | None) -> str:
+    """Return GDAL's name for the image in the file `name`."""
+    with _open_dataset(os.path.abspath(name), LOCAL_DRIVERS) as dataset:
+        if dataset.count and (variable is None or dataset.driver in ("HDF5Image", "netCDF")):
+            if variable is None:
+                return dataset.name
+            prefix, separator = ("NETCDF", "") if dataset.driver == "netCDF" else ("HDF5", "//")
+            return f'{prefix}:"{dataset.name}":{separator}{variable}'
+        tags = dataset.tags(ns="SUBDATASETS")
+    sources = {
+        source.rpartition(":")[2].lstrip("/"): source
+        for key, source in tags.items()
+        if key.endswith("_NAME")
+    }
+    if variable not in sources:
+        example = f": name one, as in {name}/{min(sources)}" if sources else ""
+        raise ImageFileError(f"{name} holds the variables {sorted(sources)}{example}")
+    return sources[variable]
+
+
+def _check_envi_size(name: str, dataset: Any) -> None:
+    """GDAL would fill in the missing data."""
+    size = dataset.count * dataset.height * dataset.width * np.dtype(dataset.dtypes[0]).itemsize
+    if os.path.getsize(name) < size and dataset.tags(ns="ENVI").get("file_compression", "0") == "0":
+        raise ImageFileError(f"{name} is truncated: its header declares {size} bytes of data")
+
+
+def open_dataset_raster(name: str, drivers: Sequence[str], source: str | None = None) -> Raster:
+    """Open a file, or its subdataset `source`, with GDAL. The caller selects the bands."""
+    source = source or os.path.abspath(name)
+    with _open_dataset(source, drivers) as dataset:
+        samples, structure = _DatasetSamples(source, dataset), dataset.tags(ns="IMAGE_STRUCTURE")
         check_decoded_size(f"a strip or tile of {name}", (*samples.chunks, dataset.count))
         roles = [role.name for role in dataset.colorinterp]
         bit_depth = int(dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 0))
@@ -70,6 +174,7 @@ def open_dataset_raster(name: str, driver: str) -> Raster:
             is_lossy="JPEG" in structure.get("COMPRESSION", "").split()
             or structure.get("COMPRESSION_REVERSIBILITY") == "LOSSY",
             metadata=_get_georeferencing(dataset),
+            band_names=tuple(description or "" for description in dataset.descriptions),
         )
 
 
@@ -89,7 +194,7 @@ def read_georeferencing(name: str, driver: str | None) -> SpatialMetadata:
     """Read the georeferencing of a file whose samples another library decodes."""
     if driver not in ("GTiff", "PNG", "JPEG", "WEBP", "BMP", "GIF"):
         return SpatialMetadata()
-    with _open_dataset(name, driver) as dataset:
+    with _open_dataset(os.path.abspath(name), [driver]) as dataset:
         return _get_georeferencing(dataset)
 
 
@@ -104,11 +209,40 @@ def write_georeferencing(path: Path, metadata: SpatialMetadata, nodata: float | 
     """Add the georeferencing in `metadata`, and a no-data value, to the TIFF file at `path`."""
     import rasterio
 
-    with rasterio.Env(GDAL_PAM_ENABLED=False), _open_dataset(path, "GTiff", "r+") as dataset:
-        dataset.nodata = nodata
-        for name in "transform", "crs", "gcps", "rpcs":
-            if (value := getattr(metadata, name)) is not None:
-                setattr(dataset, name, value)
+    with rasterio.Env(GDAL_PAM_ENABLED=False):
+        with _ignore_missing_georeferencing():
+            dataset = rasterio.open(path.absolute(), "r+", driver="GTiff")
+        with dataset:
+            dataset.nodata = nodata
+            _set_georeferencing(dataset, metadata)
     # GDAL writes when it closes the file, and only logs a failure.
     if not read_georeferencing(str(path), "GTiff").is_georeferenced:
         raise OSError("the georeferencing could not be written")
+
+
+def create_sidecars(path: PathLike, metadata: SpatialMetadata) -> dict[Path, bytes]:
+    """Return the world file and the .aux.xml that georeference the PNG or JPEG file at `path`."""
+    if not metadata.is_georeferenced:
+        return {}
+    import rasterio
+
+    # GDAL writes the sidecars of a one-pixel image.
+    with tempfile.TemporaryDirectory() as directory, _ignore_missing_georeferencing():
+        profile = {"width": 1, "height": 1, "count": 1, "dtype": "uint8"}
+        has_transform = metadata.transform is not None
+        with rasterio.open(
+            Path(directory, "a.png"), "w", worldfile=has_transform, **profile
+        ) as png:
+            _set_georeferencing(png, metadata)
+        extension = Path(path).suffix.lower()
+        targets = {
+            Path(directory, "a.wld"): Path(path).with_suffix(f"{extension[:2]}{extension[-1]}w"),
+            Path(directory, "a.png.aux.xml"): Path(f"{path}.aux.xml"),
+        }
+        return {target: file.read_bytes() for file, target in targets.items() if file.exists()}
+
+
+def _set_georeferencing(dataset: Any, metadata: SpatialMetadata) -> None:
+    for name in "transform", "crs", "gcps", "rpcs":
+        if (value := getattr(metadata, name)) is not None:
+            setattr(dataset, name, value)

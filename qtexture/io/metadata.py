@@ -1,13 +1,14 @@
 """The spatial metadata of an image: orientation, resolution, pixel size and georeferencing."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.windows import Window
-from .units import PixelSize
+from .._core.windows import Window, get_window_shape
+from . import ellipsoid
+from .units import PixelSize, normalize_unit
 
 # For each EXIF orientation: whether to transpose, then reverse the rows, then the columns.
 _ORIENTATIONS = {
@@ -25,6 +26,23 @@ _SCREEN_DPI = (72, 96)
 _MAX_NOMINAL_DPI = 200  # software writes 72 to 200 dpi without measuring anything
 _MAX_PROJECTION_AREA_ERROR = 0.01
 _GEOCENTRIC_CRS = "EPSG:4978"
+_MAX_PRINT_DPI = 2540  # 10 µm; a finer resolution is a microscope's
+
+
+class StackAxis(NamedTuple):
+    """An axis along which the pages of a stack lie."""
+
+    name: str  # "z", "t", or any other name if the file does not declare one of these
+    size: int
+    step: float | None = None  # the distance or the interval between pages
+    unit: str | None = None  # of `step`: a key of METRES_PER_UNIT or SECONDS_PER_UNIT
+
+
+def create_stack_axis(name: object, size: int, step: float | None, unit_name: object) -> StackAxis:
+    """Return a `StackAxis`, which is calibrated if `step` is positive and its unit is known."""
+    name, unit = str(name).lower(), normalize_unit(unit_name)
+    axis = StackAxis("t" if name == "time" else name, size)
+    return axis._replace(step=float(step), unit=unit) if unit and step and step > 0 else axis
 
 
 @dataclass(frozen=True)
@@ -38,6 +56,8 @@ class SpatialMetadata:
     crs: Any = None  # rasterio.crs.CRS
     gcps: Any = None  # (ground control points, their CRS)
     rpcs: Any = None  # rational polynomial coefficients
+    is_print_size: bool = False  # `pixel_size` is from a dpi, which may not have been measured
+    to_stored: tuple[int, ...] = (1, 0, 0, 0, 1, 0)  # the affine map that undoes EXIF orientation
 
     @property
     def is_georeferenced(self) -> bool:
@@ -62,6 +82,7 @@ class SpatialMetadata:
             pixel_size=pixel_size,
             resolution=(0.01 / width, 0.01 / height),
             resolution_unit=CENTIMETRE,
+            is_print_size=False,
         )
 
     def calibrate_from_resolution(self) -> SpatialMetadata:
@@ -73,9 +94,10 @@ class SpatialMetadata:
             self.resolution_unit == INCH and round(dpi[0]) <= _MAX_NOMINAL_DPI
         ):
             return self
-        unit, units_per_inch = ("µm", 25400) if dpi[0] > 2540 else ("mm", 25.4)
+        is_print_size = bool(dpi[0] <= _MAX_PRINT_DPI)
+        unit, units_per_inch = ("mm", 25.4) if is_print_size else ("µm", 25400)
         width, height = (units_per_inch / dpi).tolist()
-        return replace(self, pixel_size=PixelSize(width, height, unit))
+        return replace(self, pixel_size=PixelSize(width, height, unit), is_print_size=is_print_size)
 
     def orient(self, orientation: int, stored_shape: tuple[int, ...]) -> SpatialMetadata:
         """Return the metadata of the image after `apply_orientation`."""
@@ -84,14 +106,17 @@ class SpatialMetadata:
         if transpose:
             resolution = resolution and (resolution[1], resolution[0])
             size = size and PixelSize(size.height, size.width, size.unit)
+        height, width = stored_shape[1::-1] if transpose else stored_shape[:2]
+        x = (-1, 0, width) if reverse_columns else (1, 0, 0)
+        y = (0, -1, height) if reverse_rows else (0, 1, 0)
+        to_stored = (*y, *x) if transpose else (*x, *y)
         if transform is not None:
             from rasterio import Affine
 
-            height, width = stored_shape[1::-1] if transpose else stored_shape[:2]
-            x = (-1, 0, width) if reverse_columns else (1, 0, 0)
-            y = (0, -1, height) if reverse_rows else (0, 1, 0)
-            transform = transform @ (Affine(*y, *x) if transpose else Affine(*x, *y))
-        return replace(self, resolution=resolution, pixel_size=size, transform=transform)
+            transform = transform @ Affine(*to_stored)
+        return replace(
+            self, resolution=resolution, pixel_size=size, transform=transform, to_stored=to_stored
+        )
 
     def downsample(self, step: int) -> SpatialMetadata:
         """Return the metadata of `image[::step, ::step]`, without control points or RPCs."""
@@ -103,6 +128,22 @@ class SpatialMetadata:
             transform=self.transform and self.transform @ self.transform.scale(step),
             crs=self.crs,
         )
+
+    def compute_pixel_sides(self, shape: tuple[int, int]) -> tuple[float, float] | None:
+        """Return the height and width in metres of the central pixel, if they were measured."""
+        if self.length_unit is None or self.is_print_size:
+            return None
+        if self.pixel_size:
+            return self.pixel_size.metres[::-1]
+        return ellipsoid.compute_pixel_sides(self.transform, self.crs, shape)
+
+    def compute_area_map(self, window: Window) -> Array | None:
+        """Return the (H, W) areas in m² of the pixels of `window`, or None if not calibrated."""
+        if self.length_unit is None:
+            return None
+        if self.pixel_size:
+            return np.broadcast_to(np.prod(self.pixel_size.metres), get_window_shape(window))
+        return ellipsoid.compute_pixel_areas(self.transform, self.crs, window)
 
     def compute_pixel_areas(self, rows: Array, columns: Array | float) -> Array | None:
         """Return the areas in m² of the pixels centred at these coordinates, if calibrated.
@@ -128,9 +169,10 @@ class SpatialMetadata:
         return np.where(abs(areas / nominal - 1) > _MAX_PROJECTION_AREA_ERROR, areas, nominal)
 
 
-def validate_orientation(value: Any) -> int:
-    """Return an EXIF orientation from 1 to 8. Viewers treat any other value as 1."""
-    return int(value) if value in _ORIENTATIONS else 1
+def resolve_orientation(value: Any, metadata: SpatialMetadata) -> int:
+    """Return the EXIF orientation to apply, from 1 to 8. Viewers treat any other `value` as 1."""
+    refers_to_stored_pixels = metadata.gcps or metadata.rpcs
+    return int(value) if value in _ORIENTATIONS and not refers_to_stored_pixels else 1
 
 
 def apply_orientation(stored: Array, orientation: int) -> Array:

@@ -1,6 +1,8 @@
 """An opened image file of any format, and the conversion of its stored samples to intensities."""
 
-from collections.abc import Iterator, Sequence
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,10 +15,14 @@ from .._core.arrays import Array
 from .._core.preprocessing import MaskedImage, get_full_scale
 from .._core.validation import check_choice
 from .._core.windows import Window, get_full_window, get_probe_windows
-from .metadata import SpatialMetadata, apply_orientation, get_stored_window
+from .metadata import SpatialMetadata, StackAxis, apply_orientation, get_stored_window
 
 MAX_DECODED_PIXELS = 175_000_000  # at once; just under Pillow's own limit
 _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], "f4")  # BT.601
+# What programs call a channel that the user has not named: a number, a position or a file name.
+_AUTOMATIC_CHANNEL_NAME = re.compile(
+    r"(channel|chan|ch|c|band|layer)?[\s\d_:#-]*|c:\d+/\d+.*|.*\.(tiff?|png|jpe?g)", re.IGNORECASE
+)
 
 
 class ImageFileError(ValueError):
@@ -56,6 +62,9 @@ class Samples(Protocol):
     def read(self, window: Window, bands: Sequence[int]) -> MaskedImage:
         """Read `window` of the 0-based `bands`, with the mask that the file declares."""
 
+    def shift_page(self, offset: int) -> Samples | None:
+        """Return the samples `offset` pages further, or None if those are in another array."""
+
 
 @dataclass(frozen=True)
 class Raster:
@@ -75,7 +84,11 @@ class Raster:
     orientation: int = 1
     metadata: SpatialMetadata = SpatialMetadata()  # of the oriented image
     data_row_count: int | None = None  # the rows below are an instrument's information bar
-    mask: Any = None  # returns (H, W) booleans for `[window]`
+    mask: Any = None  # returns (H, W) booleans for `[window]`; see `open_mask`
+    band_names: tuple[str, ...] = ()  # of all stored bands
+    stack_axes: tuple[StackAxis, ...] = ()  # outermost first
+    page: int = 1
+    reopen: Callable[[int], Raster] | None = None  # opens the file at another page
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -92,6 +105,62 @@ class Raster:
     @property
     def dtype(self) -> np.dtype[Any]:
         return self._converted_pixel.values.dtype
+
+    @cached_property
+    def pixel_size(self) -> tuple[float, float] | None:
+        """The height and width of a pixel in metres, if the image is calibrated."""
+        return self.metadata.compute_pixel_sides(self.shape)
+
+    @property
+    def channel_names(self) -> tuple[str, ...] | None:
+        """The names of the selected bands, if they are distinct and not just automatic."""
+        if len(self.band_names) != self.samples.shape[2] or len(self.bands) != self.channel_count:
+            return None
+        names = tuple(self.band_names[band].strip() for band in self.bands)
+        is_automatic = all(map(_AUTOMATIC_CHANNEL_NAME.fullmatch, names))
+        return None if is_automatic or "" in names or len(set(names)) < len(names) else names
+
+    @property
+    def page_count(self) -> int:
+        """The number of pages, which is 1 unless the file is a stack."""
+        return math.prod(axis.size for axis in self.stack_axes)
+
+    @property
+    def plane(self) -> dict[str, int]:
+        """The page's `z` and `t` from 0. Like QuPath, take a lone unnamed axis for time."""
+        position = self._get_position()
+        if position.keys().isdisjoint("zt"):
+            return {"z": 0, "t": self.page - 1}
+        return {name: position.get(name, 0) for name in "zt"}
+
+    def find_page(self, z: int, t: int) -> int | None:
+        """Return the page at `z` and `t`, or None if the stack has no such plane.
+
+        Programs disagree on whether a single axis is z or t, so either index selects along it.
+        """
+        if len(self.stack_axes) <= 1:
+            is_inside = min(z, t) == 0 and max(z, t) < self.page_count
+            return max(z, t) + 1 if is_inside else None
+        position, index = self._get_position() | {"z": z, "t": t}, 0
+        for name, size, *_ in self.stack_axes:
+            if position[name] not in range(size):
+                return None
+            index = index * size + position[name]
+        return index + 1
+
+    def select_page(self, page: int) -> Raster:
+        """Return the raster of `page`, counted from 1, with that page's mask."""
+        get_page_index(self.name, self.page_count, page)
+        if page == self.page:
+            return self
+        if samples := self.samples.shift_page(page - self.page):
+            raster = replace(self, samples=samples, page=page)
+        else:
+            assert self.reopen is not None
+            raster = self.reopen(page)
+            if self.metadata != self.reopen(self.page).metadata:  # the caller has replaced it
+                raster = replace(raster, metadata=self.metadata)
+        return replace(raster, mask=None if self.mask is None else self.mask.select_page(raster))
 
     def select_bands(self, options: ReadOptions, is_alpha_declared: bool = False) -> Raster:
         """Return the raster with the bands and alpha that `options` select.
@@ -153,6 +222,10 @@ class Raster:
             apply_orientation(values, self.orientation),
             None if valid_mask is None else apply_orientation(valid_mask, self.orientation),
         )
+
+    def _get_position(self) -> dict[str, int]:
+        indices = np.unravel_index(self.page - 1, [axis.size for axis in self.stack_axes] or 1)
+        return {axis.name: int(i) for axis, i in zip(self.stack_axes, indices, strict=False)}
 
     def _is_binary(self, band: int) -> bool:
         probes = [self.read_samples(window, [band]) for window in get_probe_windows(self.shape)]
@@ -230,13 +303,8 @@ def check_same_size(name: str, shape: Sequence[int], image: Raster) -> None:
         )
 
 
-def get_page_index(name: str, page_count: int, page: int | None, hint: str = "") -> int:
-    """Return the 0-based index of the 1-based `page`, which is required for a stack."""
-    if page is None and page_count > 1:
-        raise ImageFileError(
-            f"{name} is a stack of {page_count} pages: "
-            f"pick one with --page 1 (page=1 in Python){hint}"
-        )
+def get_page_index(name: str, page_count: int, page: int | None) -> int:
+    """Return the 0-based index of the 1-based `page`, or of the first page if that is None."""
     if page is not None and page not in range(1, page_count + 1):
         raise ImageFileError(f"{name} has no page {page!r}: its pages are 1 to {page_count}")
     return (page or 1) - 1

@@ -1,19 +1,53 @@
 """Read images, label maps and their spatial metadata."""
 
 import os
+import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from .._core.arrays import Array
 from .._core.preprocessing import get_full_scale
-from .array_formats import open_npy, open_zarr
+from .array_formats import CHANNEL_AXIS_HINT, open_mrc, open_npy, open_zarr
 from .atomic import PathLike
 from .common_formats import open_common
-from .geospatial import open_dataset_raster
+from .geospatial import open_gdal
 from .metadata import SpatialMetadata
-from .raster import ImageFileError, Raster, ReadOptions, get_page_index, translate_decoder_errors
+from .raster import ImageFileError, Raster, ReadOptions, translate_decoder_errors
 
+# The files that count as images in a directory. A file that is named is recognised by content.
+TIFF_SUFFIXES = {".tif", ".tiff", ".gtif", ".gtiff", ".btf", ".tf8", ".svs", ".ndpi", ".scn"}
+TIFF_SUFFIXES |= {".qptiff"}
+GIS_SUFFIXES = {".jp2", ".j2k", ".vrt", ".nc", ".nc4", ".img", ".bil", ".bip", ".bsq", ".ntf"}
+_PILLOW_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif"}
+_PILLOW_SUFFIXES |= {".avif", ".heic", ".heif", ".ppm", ".pgm"}
+_MRC_SUFFIXES = {".mrc", ".mrcs"}
+IMAGE_SUFFIXES = TIFF_SUFFIXES | GIS_SUFFIXES | _PILLOW_SUFFIXES | _MRC_SUFFIXES | {".h5", ".hdf5"}
+
+_BIO_FORMATS = "convert it to OME-TIFF with Bio-Formats' bfconvert, or open it in Fiji and save it"
+_GDAL = "convert it to GeoTIFF with gdal_translate or QGIS"
+# Formats that cannot be read: the name, a pattern of the first bytes, and how to convert.
+_UNSUPPORTED_FORMATS = [
+    ("DICOM", rb".{128}DICM", _BIO_FORMATS),
+    ("Zeiss CZI", rb"ZISRAWFILE", _BIO_FORMATS),
+    ("Nikon ND2", rb"\xda\xce\xbe\x0a", _BIO_FORMATS),
+    ("Leica LIF", rb"\x70\0\0\0.{4}\x2a", _BIO_FORMATS),
+    ("Olympus OIR", rb"OLYMPUSRAWFORMAT", _BIO_FORMATS),
+    ("OLE, such as Olympus OIB or Zeiss ZVI", rb"\xd0\xcf\x11\xe0", _BIO_FORMATS),
+    ("Gatan DM3 or DM4", rb"\0\0\0(\x03.{4}|\x04.{8})\0\0\0\x01", _BIO_FORMATS),
+    ("NIfTI", rb".{344}n[+i]1\0", _BIO_FORMATS),
+    ("NRRD", rb"NRRD000", _BIO_FORMATS),
+    ("HDF4", rb"\x0e\x03\x13\x01", _GDAL),
+    ("MrSID", rb"msid", _GDAL),
+    ("PDF", rb"%PDF-", "extract its images with pdfimages"),
+    ("GIMP XCF", rb"gimp xcf", "export it as PNG"),
+    ("video", rb"RIFF.{4}AVI |.{4}ftyp(isom|mp4|qt  )", "extract its frames with ffmpeg"),
+]
+_HEADER_SIZE = 512
+_MRC_SIGNATURE_SPAN = slice(208, 212)
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_2000_SIGNATURES = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 
@@ -88,24 +122,80 @@ def read_labels(path: PathLike) -> Array:
 
 
 def open_raster(path: PathLike, options: ReadOptions | None = None) -> Raster:
-    """Open an image by its content. TIFF, JPEG 2000, Zarr and .npy are decoded on demand."""
-    name, options = os.fspath(path), options or ReadOptions()
+    """Open one image: a 2-D file, or the page of a stack that `options` name."""
+    raster = open_stack(path, options)
+    if raster.page_count > 1 and (options is None or options.page is None):
+        raise ImageFileError(
+            f"{raster.name} is a stack of {raster.page_count} pages: "
+            f"pick one with --page 1 (page=1 in Python){CHANNEL_AXIS_HINT}"
+        )
+    return raster
+
+
+def open_stack(path: PathLike, options: ReadOptions | None = None) -> Raster:
+    """Open a file at `options.page`, or else at its first page; see `Raster.select_page`.
+
+    The formats that Pillow reads are decoded at once, and the others on demand.
+    """
+    options = options or ReadOptions()
+    raster = _open_by_content(os.fspath(path), options)
+    return replace(raster, page=options.page or 1, reopen=partial(_open_page, path, options))
+
+
+def split_variable(path: PathLike) -> tuple[Path, str | None]:
+    """Split a path such as a.h5/group/image into the file and the variable inside it, if any."""
+    file = next((parent for parent in Path(path).parents if parent.is_file()), None)
+    return (Path(path), None) if file is None else (file, Path(path).relative_to(file).as_posix())
+
+
+def _open_page(path: PathLike, options: ReadOptions, page: int) -> Raster:
+    return open_stack(path, options._replace(page=page))
+
+
+def _open_by_content(name: str, options: ReadOptions) -> Raster:
     if is_zarr(name):
         with translate_decoder_errors(name):
             return open_zarr(name, options)
-    with open(name, "rb") as file:
-        header = file.read(32)
-    with translate_decoder_errors(name):
-        if header.startswith(_TIFF_SIGNATURES):
-            from .tiff import open_tiff
+    path, variable = split_variable(name)
+    with open(path if variable else name, "rb") as file:
+        header = file.read(_HEADER_SIZE)
+    try:
+        with translate_decoder_errors(name):
+            if variable:
+                return open_gdal(str(path), options, variable)
+            return _open_file(name, header, options)
+    except ImageFileError:
+        _check_supported(name, header)  # a DICOM file may begin like a TIFF
+        raise
 
-            return open_tiff(name, options)
-        if header.startswith(_JPEG_2000_SIGNATURES):
-            get_page_index(name, 1, options.page)
-            return open_dataset_raster(name, "JP2OpenJPEG").select_bands(options)
-        if header.startswith(b"\x93NUMPY"):
-            return open_npy(name, options)
-        return open_common(name, header, options)
+
+def _open_file(name: str, header: bytes, options: ReadOptions) -> Raster:
+    if header.startswith(_TIFF_SIGNATURES):
+        from .tiff import open_tiff
+
+        return open_tiff(name, options)
+    if header.startswith(_JPEG_2000_SIGNATURES):
+        return open_gdal(name, options)
+    if header.startswith(b"\x93NUMPY"):
+        return open_npy(name, options)
+    suffix = Path(name).suffix.lower()
+    if header[_MRC_SIGNATURE_SPAN] == b"MAP " or suffix in _MRC_SUFFIXES:
+        return open_mrc(name, options)
+    if raster := open_common(name, header, options):
+        return raster
+    # GDAL would take any file for the raw data of an ENVI header of the same name.
+    _check_supported(name, header)
+    if suffix in _PILLOW_SUFFIXES | TIFF_SUFFIXES:
+        raise ImageFileError(f"{name} is not an image in a supported format")
+    return open_gdal(name, options)
+
+
+def _check_supported(name: str, header: bytes) -> None:
+    for format_name, pattern, remedy in _UNSUPPORTED_FORMATS:
+        if re.match(pattern, header, re.DOTALL):
+            raise ImageFileError(
+                f"{name} is in a format that qtexture does not read ({format_name}): {remedy}"
+            ) from None
 
 
 def read_metadata(like: PathLike | SpatialMetadata | None) -> SpatialMetadata:

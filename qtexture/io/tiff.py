@@ -6,20 +6,21 @@ from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from .array_formats import (
-    CHANNEL_AXIS_HINT,
     ArraySamples,
+    get_stack_axes,
     is_short_axis,
     resolve_axes,
     select_sizes,
 )
 from .geospatial import has_sidecar, open_dataset_raster, read_georeferencing
-from .metadata import INCH, NO_UNIT, SpatialMetadata, validate_orientation
+from .metadata import INCH, NO_UNIT, SpatialMetadata, StackAxis, resolve_orientation
 from .raster import ImageFileError, Raster, ReadOptions, check_decoded_size, get_page_index
 from .units import PixelSize, create_pixel_size
 
@@ -41,32 +42,38 @@ def open_tiff(name: str, options: ReadOptions) -> Raster:
     with tifffile.TiffFile(name) as file:
         if not file.pages:
             raise ImageFileError(f"{name} is truncated or damaged: it has no page")
-        series_index, axes, page_index, page_count = _choose_image(name, file, options)
-        series = file.series[series_index]
+        kind = "generic" if _has_appended_pages(file) else None
+        all_series = file.series(kind=kind)
+        series_index, axes, page_index, stack_axes = _choose_image(name, all_series, options)
+        series = all_series[series_index]
         page = series.keyframe
-        _check_complete(name, [page] if page_count > 1 or series.kind != "ome" else list(series))
+        is_one_of_many = stack_axes and options.page is not None
+        _check_complete(name, [page] if is_one_of_many or series.dataoffset else list(series))
         has_gdal_metadata = (
             any(code in page.tags for code in _GDAL_TAGS)
-            or any(each.keyframe.is_mask for each in file.series)
+            or any(each.keyframe.is_mask for each in all_series)
             or has_sidecar(name)
         )
         is_first_page = series.size == page.size and page.index == 0
         if is_first_page and (has_gdal_metadata or _is_better_decoded_by_gdal(page)):
-            raster = open_dataset_raster(name, "GTiff")
+            raster = open_dataset_raster(name, ["GTiff"])
         else:
-            raster = _create_raster(name, series, series_index, axes, page_index)
+            open_series = partial(_open_series, os.path.abspath(name), kind, series_index)
+            raster = _create_raster(name, series, open_series, axes, page_index)
             if has_gdal_metadata:
                 raster = replace(raster, metadata=read_georeferencing(name, "GTiff"))
 
-        metadata = _add_resolution(raster.metadata, file, series)
-        orientation = validate_orientation(page.tags.valueof("Orientation"))
-        if metadata.gcps or metadata.rpcs:  # they refer to the stored pixels
-            orientation = 1
+        ome_pixels = _find_ome_pixels(file, series, series_index)
+        metadata = _add_resolution(raster.metadata, file, series, ome_pixels)
+        orientation = resolve_orientation(page.tags.valueof("Orientation"), metadata)
         has_named_channels = file.is_ome or file.is_imagej
         is_premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
         return replace(
             raster,
             alpha_band=None if has_named_channels else raster.alpha_band,
+            bit_depth=raster.bit_depth or _get_significant_bits(series),
+            band_names=_get_channel_names(series, ome_pixels) or raster.band_names,
+            stack_axes=stack_axes,
             is_premultiplied=is_premultiplied,
             has_display_lut=has_named_channels or file.is_shaped,
             orientation=orientation,
@@ -85,9 +92,18 @@ def _is_better_decoded_by_gdal(page: Any) -> bool:
     )
 
 
-def _choose_image(name: str, file: Any, options: ReadOptions) -> tuple[int, str, int, int]:
-    """Return the series' index and axis codes, the page's index in it, and the page count."""
-    images = {i: series for i, series in enumerate(file.series) if not series.keyframe.is_mask}
+def _has_appended_pages(file: Any) -> bool:
+    """Return whether tifffile wrote a stack a page at a time, which makes each page a series."""
+    if not file.is_shaped or len(file.series) == 1:
+        return False
+    return len(file.series) == len(file.pages) and len(file.series(kind="generic")) == 1
+
+
+def _choose_image(
+    name: str, all_series: Any, options: ReadOptions
+) -> tuple[int, str, int, tuple[StackAxis, ...]]:
+    """Return the series' index and axis codes, the page's index in it, and the stack's axes."""
+    images = {i: series for i, series in enumerate(all_series) if not series.keyframe.is_mask}
     largest = max(images.values(), key=lambda series: math.prod(_get_page_shape(series)))
     axes = {
         index: _resolve_series_axes(name, series, options)
@@ -95,10 +111,18 @@ def _choose_image(name: str, file: Any, options: ReadOptions) -> tuple[int, str,
         if series is largest or not _is_thumbnail(series, largest)
     }
     counts = [math.prod(select_sizes(images[i].shape, codes, "p")) for i, codes in axes.items()]
-    page_index = get_page_index(name, sum(counts), options.page, CHANNEL_AXIS_HINT)
+    page_index = get_page_index(name, sum(counts), options.page)
     position = int(np.searchsorted(np.cumsum(counts), page_index, side="right"))
     index = list(axes)[position]
-    return index, axes[index], page_index - sum(counts[:position]), sum(counts)
+    series = images[index]
+    steps, units = series.coord_scales, series.coord_units
+    scales = {axis: (step, units.get(axis)) for axis, step in steps.items()}
+    stack_axes = get_stack_axes(series.shape, axes[index], series.axes, scales)
+    if len({images[i].shape for i in axes}) > 1:
+        stack_axes = (StackAxis("page", sum(counts)),)
+    elif len(axes) > 1:
+        stack_axes = (StackAxis("series", len(axes)), *stack_axes)
+    return index, axes[index], page_index - sum(counts[:position]), stack_axes
 
 
 def _resolve_series_axes(name: str, series: Any, options: ReadOptions) -> str:
@@ -124,7 +148,9 @@ def _check_complete(name: str, pages: list[Any]) -> None:
     """Detect missing data from the headers, before any is decoded; tifffile would fill it in."""
     for page in pages:
         if page is None:
-            raise ImageFileError(f"{name} lacks a channel: a file of its OME-TIFF set is missing")
+            raise ImageFileError(
+                f"{name} lacks a channel or a page: it is truncated, or its set is incomplete"
+            )
         keyframe, file_size = page.keyframe, page.parent.filehandle.size
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
         if (
@@ -138,16 +164,17 @@ def _check_complete(name: str, pages: list[Any]) -> None:
             )
 
 
-def _create_raster(name: str, series: Any, series_index: int, axes: str, page_index: int) -> Raster:
-    page, path = series.keyframe, os.path.abspath(name)
+def _create_raster(name: str, series: Any, open_series: Any, axes: str, page_index: int) -> Raster:
+    page = series.keyframe
     if page.photometric not in _COLOR_MODELS or page.dtype is None:
         kind = getattr(page.photometric, "name", page.photometric)
         raise ImageFileError(f"{name} has {kind} {page.dtype} samples: save it as RGB or grey")
     if series.dataoffset is not None and page.is_memmappable:
-        open_array = partial(tifffile.memmap, path, series=series_index, mode="r")
+        path, dtype = page.parent.filehandle.path, page.dtype.newbyteorder(page.parent.byteorder)
+        open_array = partial(np.memmap, path, dtype, "r", series.dataoffset, series.shape)
         chunk_sizes = {}
     else:
-        open_array = partial(_open_series, path, series_index)
+        open_array = open_series
         height, width = page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
         chunk_sizes = {"y": height, "x": width}
     chunks = [chunk_sizes.get(axis, 1) for axis in axes]
@@ -179,10 +206,10 @@ def _create_raster(name: str, series: Any, series_index: int, axes: str, page_in
     )
 
 
-def _open_series(path: str, series_index: int) -> Any:
+def _open_series(path: str, kind: str | None, series_index: int) -> Any:
     """Return a series as a NumPy array if it is small, and otherwise as a Zarr array."""
     with tifffile.TiffFile(path) as file:
-        series = file.series[series_index]
+        series = file.series(kind=kind)[series_index]
         if series.nbytes <= _MAX_IN_MEMORY_BYTES:
             return series.asarray()
         import zarr
@@ -192,7 +219,30 @@ def _open_series(path: str, series_index: int) -> Any:
         return zarr.open_array(store, mode="r")
 
 
-def _add_resolution(metadata: SpatialMetadata, file: Any, series: Any) -> SpatialMetadata:
+def _find_ome_pixels(file: Any, series: Any, series_index: int) -> Any:
+    """Return the `Pixels` element of the OME-XML that describes `series`, or None."""
+    if series.kind != "ome":
+        return None
+    elements = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")
+    return elements[series_index] if len(elements) == len(file.series) else None
+
+
+def _get_channel_names(series: Any, ome_pixels: Any) -> tuple[str, ...]:
+    if ome_pixels is not None:  # tifffile's coordinates prefer wavelengths to names
+        return tuple(channel.get("Name", "") for channel in ome_pixels.findall("{*}Channel"))
+    names = series.coords.get("C", ()) if "C" in series.axes else ()
+    return tuple(str(name) for name in names if isinstance(name, str))
+
+
+def _get_significant_bits(series: Any) -> int | None:
+    """Return the depth that OME declares for a camera's values in 16-bit samples."""
+    bit_depth = series.attrs.get("bitspersample") if series.kind == "ome" else None
+    return bit_depth if series.dtype == np.uint16 and bit_depth in range(8, 16) else None
+
+
+def _add_resolution(
+    metadata: SpatialMetadata, file: Any, series: Any, ome_pixels: Any
+) -> SpatialMetadata:
     tags = series.keyframe.tags
     x, y = (tags.valueof(name, (0, 0)) for name in ("XResolution", "YResolution"))
     unit = int(tags.valueof("ResolutionUnit", INCH))
@@ -200,17 +250,23 @@ def _add_resolution(metadata: SpatialMetadata, file: Any, series: Any) -> Spatia
         metadata = replace(metadata, resolution=(x[0] / x[1], y[0] / y[1]), resolution_unit=unit)
     if metadata.is_georeferenced:
         return metadata
-    if pixel_size := _read_pixel_size(file, series, metadata.resolution or (1, 1)):
+    if pixel_size := _read_pixel_size(file, series, ome_pixels, metadata.resolution or (1, 1)):
         return metadata.calibrate(pixel_size)
     is_from_camera = "ExposureTime" in tags.valueof("ExifTag", {})
     return metadata if is_from_camera else metadata.calibrate_from_resolution()
 
 
-def _read_pixel_size(file: Any, series: Any, resolution: tuple[float, float]) -> PixelSize | None:
+def _read_pixel_size(
+    file: Any, series: Any, ome_pixels: Any, resolution: tuple[float, float]
+) -> PixelSize | None:
     """Return the calibration in a microscope's or an analysis program's own metadata."""
     if file.is_imagej and not file.is_ome:
-        unit = (file.imagej_metadata or {}).get("unit")
-        return create_pixel_size(1 / resolution[0], 1 / resolution[1], unit)
+        units = map((file.imagej_metadata or {}).get, ("unit", "yunit"))
+        return create_pixel_size(1 / resolution[0], 1 / resolution[1], *units)
+    if ome_pixels is not None and not series.mpp:  # `mpp` lacks units such as Å and inches
+        width, height = (float(ome_pixels.get(f"PhysicalSize{axis}") or 0) for axis in "XY")
+        x_unit, y_unit = (ome_pixels.get(f"PhysicalSize{axis}Unit", "µm") for axis in "XY")
+        return create_pixel_size(width, height, x_unit, y_unit)
     if "PixelWidth" in (scan := (file.fei_metadata or {}).get("Scan", {})):
         width = scan["PixelWidth"]
         return create_pixel_size(1e6 * width, 1e6 * scan.get("PixelHeight", width), "µm")
