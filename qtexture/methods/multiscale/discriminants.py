@@ -36,6 +36,20 @@ class LinearClassifier(NamedTuple):
         return np.sqrt(scores, out=scores)
 
 
+class ColourClassifier(NamedTuple):
+    """Classes that differ in the colour of single pixels."""
+
+    centres: Array  # (K, D)
+    whitener: Array  # (D, D): colour differences times this have unit variance within a class
+
+    def compute_costs(self, values: Array) -> Array:
+        """Return the (H, K, W) costs of (H, W, D) `values`, as `LinearClassifier` does."""
+        points = self.centres @ self.whitener
+        biases = np.vecdot(points, points) / 2
+        classifier = LinearClassifier(points @ self.whitener.T, biases, np.arange(len(points)))
+        return classifier.compute_costs(values)
+
+
 def regularize_covariance(covariance: Array, config: Config) -> Array:
     """Return `covariance` in float64, with a diagonal added that makes it invertible."""
     variances = covariance.diagonal().astype(float)
