@@ -1,4 +1,4 @@
-"""Colour texture segmentation with quaternion PCA."""
+"""Texture segmentation without pretrained weights, and a reproduction of Shi and Funt (2007)."""
 
 import lazy_loader
 

@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 # More chunks than threads, so that the caller takes over the share of a descheduled worker.
 _CHUNKS_PER_THREAD = 2
 # Sizes in array elements, from which the worker threads and Numba's pool pay for their latency.
-_MIN_THREADED_SIZE, _MIN_PRANGE_SIZE = 2**16, 2**20
+_MIN_THREADED_SIZE, _MIN_PRANGE_SIZE = 2**16, 2**22
 _is_serial = contextvars.ContextVar("is_serial", default=False)
 
 
@@ -122,7 +122,7 @@ def run_by_size(kernel: Any, count: int, size: int, *arguments: Any) -> None:
     """Call `kernel(start, stop, *arguments)` over `range(count)`, on the threads that suit `size`.
 
     `size` is the number of array elements processed. A `prange` kernel uses Numba's pool only for
-    large sizes: each loop ends in a barrier, which stalls if another process holds a core.
+    large sizes: its loops stall if another process holds a core, and its idle threads busy-wait.
     """
     serial_variant = getattr(kernel, "run_serially", kernel)
     if size < _MIN_THREADED_SIZE:

@@ -3,6 +3,7 @@
 Hoang, Geusebroek and Smeulders, "Color texture measurement and segmentation", 2005.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -57,10 +58,10 @@ def segment(
 
     energies = compute_gabor_energies(reduced @ COLOUR_MODEL.T)
     smoothed = gaussian_blur(np.log(energies + ENERGY_FLOOR), sigma / STRIDE)
-    valid_cells = reduce_mask(valid_mask, smoothed.shape)
-    components = compute_principal_components(smoothed, valid_cells, n_components)
+    valid_sites = reduce_mask(valid_mask, smoothed.shape)
+    components = compute_principal_components(smoothed, valid_sites, n_components)
 
-    points = select_valid(components, valid_cells)
+    points = select_valid(components, valid_sites)
     sample = rng.choice(points, min(SAMPLE_COUNT, len(points)), replace=False)
     centroids = kmeans(sample, n_classes or n_clusters, rng, RESTART_COUNT)
     features = resizing.resize(components, reduced.shape)
@@ -71,13 +72,13 @@ def segment(
 
 
 def compute_gabor_energies(channels: Array) -> Array:
-    """Return the response magnitudes at the centre of each 4×4 cell of (H, W, C) `channels`.
+    """Return the response magnitudes at the centre of each 4×4 square of (H, W, C) `channels`.
 
     The last axis of the result is ordered by channel, scale and orientation.
     """
-    cells = [-(-side // STRIDE) for side in channels.shape[:2]]
-    margin_cells = MARGIN // STRIDE
-    rows, columns = (fft.next_fast_len(count + 2 * margin_cells) for count in cells)
+    grid_shape = [math.ceil(side / STRIDE) for side in channels.shape[:2]]
+    margin = MARGIN // STRIDE
+    rows, columns = (fft.next_fast_len(count + 2 * margin) for count in grid_shape)
     before = MARGIN - STRIDE // 2
     padding = [
         (before, STRIDE * count - side - before)
@@ -93,9 +94,9 @@ def compute_gabor_energies(channels: Array) -> Array:
             # Summing a spectrum's aliases subsamples its image exactly.
             folded: Any = sum(spectrum[:, k] * vertical[k, :, None, None] for k in range(STRIDE))
             folded = sum(folded[:, :, k] * horizontal[k] for k in range(STRIDE))
-            response = fft.ifft2(folded)[:, margin_cells:, margin_cells:]
-            energies.append(np.abs(response[:, : cells[0], : cells[1]]))
-    return np.ascontiguousarray(np.transpose(energies, (2, 3, 1, 0))).reshape(*cells, -1)
+            response = fft.ifft2(folded)[:, margin:, margin:]
+            energies.append(np.abs(response[:, : grid_shape[0], : grid_shape[1]]))
+    return np.ascontiguousarray(np.transpose(energies, (2, 3, 1, 0))).reshape(*grid_shape, -1)
 
 
 def compute_principal_components(features: Array, valid_mask: Array | None, count: int) -> Array:

@@ -1,4 +1,4 @@
-"""Agglomerative merging of blocks under a colour Gauss-Markov random field.
+"""Agglomerative merging of squares under a colour Gauss-Markov random field.
 
 Panjwani and Healey, "Markov random field models for unsupervised segmentation of textured color
 images", 1995.
@@ -6,6 +6,8 @@ images", 1995.
 A pixel's vector z has 16 entries: 1, the colour sums of its four opposite pairs of neighbours,
 and its own colour. A region's scatter matrix, the sum of z zᵀ, is a sufficient statistic.
 """
+
+import math
 
 import numpy as np
 
@@ -52,11 +54,11 @@ def segment(
     check_positive("threshold", threshold, allow_zero=True)
     noise = max(check_positive("noise", noise, allow_zero=True), MIN_NOISE)
     reduced, valid_mask = reduce_image(image, valid_mask, resize, block)
-    scatters = compute_block_scatters(
+    scatters = compute_square_scatters(
         _normalize_image(reduced, valid_mask), valid_mask, block, noise
     )
     max_cost = np.inf if n_classes else threshold * scatters[..., 0, 0].sum()
-    labels = merge_blocks(scatters, n_classes or 1, max_cost)
+    labels = merge_squares(scatters, n_classes or 1, max_cost)
     rows, columns = (np.arange(side) // block for side in reduced.shape[:2])
     return resize_labels(labels.take(columns, axis=1)[rows], image.shape[:2])
 
@@ -118,17 +120,17 @@ def _accumulate_scatters(
                 scatter[i, i] += noise * count * (2 if i < _SIZE - 3 else 1)
 
 
-def compute_block_scatters(
+def compute_square_scatters(
     planes: Array, valid_mask: Array | None, block: int, noise: float
 ) -> Array:
-    """Return the scatter matrices of the blocks of (3, H, W) `planes`: (rows, columns, 16, 16).
+    """Return the scatter matrices of the squares of (3, H, W) `planes`: (rows, columns, 16, 16).
 
     Only the upper triangles are complete. They include white noise of variance `noise`.
     """
     height, width = planes.shape[1:]
     valid_mask = np.ones((height, width), bool) if valid_mask is None else valid_mask.copy()
     padded = np.pad(planes, [(0, 0), (1, 1), (1, 1)], mode="reflect").ravel()
-    out = np.zeros((-(-height // block), -(-width // block), _SIZE, _SIZE))
+    out = np.zeros((math.ceil(height / block), math.ceil(width / block), _SIZE, _SIZE))
     run_by_size(_accumulate_scatters, len(out), out.size, padded, valid_mask, block, noise, out)
     return out
 
@@ -163,15 +165,15 @@ def _merge_regions(
     graph: RegionGraph, scatters: Array, min_count: int, max_cost: float, parents: Array
 ) -> None:
     """Merge regions greedily, in `scatters`. `parents` receives the region that absorbed each."""
-    block_count, edges = len(scatters), graph.edges
+    square_count, edges = len(scatters), graph.edges
     buffer, empty_region = np.zeros((_SIZE, _SIZE)), np.zeros((_SIZE, _SIZE))
-    losses, union_losses = np.zeros(block_count), np.zeros(len(edges))
+    losses, union_losses = np.zeros(square_count), np.zeros(len(edges))
     # Equal costs are ordered by region number. A union gets a new number, as in a dendrogram.
     numbers = parents.copy()
-    for region in range(block_count):
+    for region in range(square_count):
         losses[region] = _compute_loss(scatters[region], empty_region, buffer)
     stale_count = len(edges)
-    for step in range(block_count - min_count):
+    for step in range(square_count - min_count):
         for edge in graph.stale_edges[:stale_count]:
             a, b = edges[edge, 0], edges[edge, 1]
             union_losses[edge] = _compute_loss(scatters[a], scatters[b], buffer)
@@ -180,7 +182,7 @@ def _merge_regions(
             graph.costs[edge] = -np.inf if is_empty else union_losses[edge] - losses[a] - losses[b]
             low, high = min(numbers[a], numbers[b]), max(numbers[a], numbers[b])
             first, second = (high, low) if step else (low, high)
-            graph.tie_keys[edge] = 2 * block_count * first + second
+            graph.tie_keys[edge] = 2 * square_count * first + second
             update_queue(graph, edge)
         best = graph.tree[1]
         if not graph.costs[best] <= max_cost:
@@ -188,16 +190,14 @@ def _merge_regions(
         kept, absorbed = min(edges[best, 0], edges[best, 1]), max(edges[best, 0], edges[best, 1])
         for i in range(0, _SIZE * _SIZE, _LANES):
             store(scatters[kept], i, load(scatters[kept], i) + load(scatters[absorbed], i))
-        losses[kept], numbers[kept], parents[absorbed] = (
-            union_losses[best],
-            block_count + step,
-            kept,
-        )
+        losses[kept] = union_losses[best]
+        numbers[kept] = square_count + step
+        parents[absorbed] = kept
         stale_count = contract_nodes(graph, kept, absorbed)
 
 
-def merge_blocks(scatters: Array, min_count: int, max_cost: float) -> Array:
-    """Merge blocks until `min_count` regions remain or the cost exceeds `max_cost`.
+def merge_squares(scatters: Array, min_count: int, max_cost: float) -> Array:
+    """Merge squares until `min_count` regions remain or the cost exceeds `max_cost`.
 
     Return (rows, columns) labels from 0. `scatters` is overwritten.
     """

@@ -82,6 +82,11 @@ def trace(
     Trace
         The contrast image, the mean colour, the features and the labels.
 
+    References
+    ----------
+    .. [1] R. Schettini and A. Pessina, "Unsupervised classification of complex color texture
+       images", 1996.
+
     Examples
     --------
     >>> from skimage import data
@@ -140,9 +145,8 @@ def run_pipeline(
     map_parallel(compute_feature, range(len(features)))
     pixels = np.arange(contrast.size) if valid_mask is None else np.flatnonzero(valid_mask)
     sample_count = min(len(pixels), max(round(SAMPLE_FRACTION * len(pixels)), n_classes))
-    sample = scaled.reshape(len(scaled), -1).take(
-        rng.choice(pixels, sample_count, replace=False), 1
-    )
+    sampled_pixels = rng.choice(pixels, sample_count, replace=False)
+    sample = scaled.reshape(len(scaled), -1).take(sampled_pixels, axis=1)
     centroids = kmeans(sample.T, n_classes, rng, restarts=RESTART_COUNT)
     labels = resize_labels(assign_clusters(np.moveaxis(scaled, 0, -1), centroids), image.shape[:2])
     mean_rgb = np.tensordot(basis.T, mean_colour, 1)

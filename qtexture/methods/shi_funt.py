@@ -1,16 +1,21 @@
 """L. Shi and B. Funt, "Quaternion color texture segmentation" (2007), as published."""
 
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array
+from .._core.threads import run_kernels_serially
 from .._core.validation import check_choice, check_integer, check_maximum, check_positive
+from ..quaternion.algebra import fix_gauge
+from ..quaternion.eigen import find_eigenpairs_iteratively
 from ..quaternion.incremental import IncrementalQPCA
-from ..quaternion.pca import QPCA, fit_first_component
+from ..quaternion.pca import QPCA
 from ..stages.cleanup import clean_boundaries
 from ..stages.kmeans import assign_clusters, kmeans
 from ..stages.labels import count_labels, label_components
@@ -20,7 +25,7 @@ from ..stages.resizing import resize_labels
 from ..stages.smoothing import gaussian_blur
 from ..stages.windows import (
     SAMPLINGS,
-    extract_planar_windows,
+    create_scatter_operator,
     extract_quaternion_windows,
     sample_window_corners,
 )
@@ -28,6 +33,7 @@ from ..stages.working_image import MAX_CLUSTERS, reduce_image
 from .tracing import create_segment_function, trace_pipeline
 
 WORKING_PIXELS = 192**2
+MIN_THREADED_SIZE = 3 * 256**2  # image values; smaller stages end before a worker has woken
 EXTRA_RANK = 3  # section 4: the incremental model keeps more vectors than it returns
 BATCH_SIZE = 64  # windows in memory at a time, in incremental QPCA
 
@@ -103,6 +109,11 @@ def trace(
     Trace
         The result of each stage.
 
+    References
+    ----------
+    .. [1] L. Shi and B. Funt, "Quaternion color texture segmentation", Computer Vision and Image
+       Understanding 107, 88-96, 2007.
+
     Examples
     --------
     >>> from skimage import data
@@ -150,33 +161,36 @@ def run_pipeline(
     image, valid_mask = reduce_image(image, valid_mask, resize, window, WORKING_PIXELS)
     image = weigh_colour(image, colour_weight)
     corners = sample_window_corners(image.shape, window, sampling, rng)
-    if valid_mask is not None and (is_valid := valid_mask[tuple((corners + window // 2).T)]).any():
-        corners = corners[is_valid]
+    if valid_mask is not None:
+        rows, columns = (corners + window // 2).T
+        if valid_mask[rows, columns].any():
+            corners = corners[valid_mask[rows, columns]]
     timestamps["preparation"] = time.perf_counter()
 
-    basis, variance = compute_texture_basis(image, corners, window, n_components, incremental)
-    timestamps["eigenbasis"] = time.perf_counter()
+    with run_kernels_serially() if image.size < MIN_THREADED_SIZE else nullcontext():
+        basis, variance = compute_texture_basis(image, corners, window, n_components, incremental)
+        timestamps["eigenbasis"] = time.perf_counter()
 
-    feature_maps = project(image, basis)
-    timestamps["projection"] = time.perf_counter()
+        feature_maps = project(image, basis)
+        timestamps["projection"] = time.perf_counter()
 
-    features = feature_maps.reshape(*image.shape[:2], -1)
-    k = max(n_clusters, n_classes or 1)
-    centroids, smoothed, initial = classify(features, corners + window // 2, k, sigma, rng)
-    timestamps["classification"] = time.perf_counter()
+        features = feature_maps.reshape(*image.shape[:2], -1)
+        k = max(n_clusters, n_classes or 1)
+        centroids, smoothed, initial = classify(features, corners + window // 2, k, sigma, rng)
+        timestamps["classification"] = time.perf_counter()
 
-    if merge == "regions":
-        initial = label_components(initial + 1) - 1
-    merged, order = merge_clusters(
-        smoothed, initial, valid_mask, threshold, n_classes, merge == "regions"
-    )
-    labels = clean_up(merged, valid_mask, window, n_classes) if cleanup else merged
-    labels = resize_labels(labels, input_shape)
-    timestamps["merging"] = time.perf_counter()
+        if merge == "regions":
+            initial = label_components(initial + 1) - 1
+        merged, order = merge_clusters(
+            smoothed, initial, valid_mask, threshold, n_classes, merge == "regions"
+        )
+        labels = clean_up(merged, valid_mask, window, n_classes) if cleanup else merged
+        labels = resize_labels(labels, input_shape)
+        timestamps["merging"] = time.perf_counter()
 
-    times = dict(
-        zip(list(timestamps)[1:], np.diff(list(timestamps.values())).tolist(), strict=True)
-    )
+    times = {
+        stage: timestamps[stage] - timestamps[previous] for previous, stage in pairwise(timestamps)
+    }
     return Trace(
         image,
         corners,
@@ -204,18 +218,22 @@ def compute_texture_basis(
     image: Array, corners: Array, window: int, n_components: int, incremental: bool
 ) -> tuple[Array, Array]:
     """Return the leading QPCA vectors of the training windows, (d, w, w, 4), and variances."""
+    basis_shape = n_components, window, window, 4
     model: QPCA | IncrementalQPCA
     if incremental:
         model = IncrementalQPCA(min(n_components + EXTRA_RANK, window**2))
         for start in range(0, len(corners), BATCH_SIZE):
             batch = corners[start : start + BATCH_SIZE]
             model.partial_fit(extract_quaternion_windows(image, batch, window))
-    elif n_components == 1:  # the same as below, without two copies of the windows
-        planes = extract_planar_windows(image, corners, window)
-        model = fit_first_component(QPCA(1), planes, window**2)
     else:
+        if n_components == 1:  # the same as `QPCA`, without copying the windows
+            operator = create_scatter_operator(image, corners, window)
+            if eigenpairs := find_eigenpairs_iteratively(operator, window**2, image.dtype, 1):
+                eigenvalues, vectors = eigenpairs
+                basis = fix_gauge(vectors).astype(np.float32).reshape(basis_shape)
+                return basis, eigenvalues / max(len(corners) - 1, 1)
         model = QPCA(n_components).fit(extract_quaternion_windows(image, corners, window))
-    basis = model.components_[:n_components].reshape(n_components, window, window, 4)
+    basis = model.components_[:n_components].reshape(basis_shape)
     return basis, model.explained_variance_[:n_components]
 
 

@@ -1,5 +1,6 @@
 """The Hamilton product, and the matrix operations built on it."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,11 @@ from .._core.validation import ParameterError
 
 _CONJUGATE_SIGNS = np.array([1, -1, -1, -1], np.int8)
 # e_a e_b = sum over c of STRUCTURE_CONSTANTS[a, b, c] e_c, for the units e = (1, i, j, k).
-STRUCTURE_CONSTANTS = np.eye(4, dtype=np.int8)[np.arange(4)[:, None] ^ np.arange(4)] * np.array(
-    [[1, 1, 1, 1], [1, -1, 1, -1], [1, -1, -1, 1], [1, 1, -1, -1]], np.int8
-).reshape(4, 4, 1)
+_PRODUCT_UNITS = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [2, 3, 0, 1], [3, 2, 1, 0]])
+_PRODUCT_SIGNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, -1, -1, 1], [1, 1, -1, -1]], np.int8)
+STRUCTURE_CONSTANTS = np.eye(4, dtype=np.int8)[_PRODUCT_UNITS] * _PRODUCT_SIGNS[..., None]
 _GAUGE_TOLERANCE = 1e-3
-_BLOCK_SIZE = 4096  # array elements per iteration of the parallel loop
+_BATCH_SIZE = 4096  # array elements per iteration of the parallel loop
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -53,7 +54,7 @@ def multiply(a: Any, b: Any) -> Any:
 
 
 @inner
-def _multiply_block(a: Array, b: Array, out: Array) -> None:
+def _multiply_batch(a: Array, b: Array, out: Array) -> None:
     for index in range(len(out) // 4):
         i = 4 * index
         out[i], out[i + 1], out[i + 2], out[i + 3] = multiply(
@@ -63,22 +64,23 @@ def _multiply_block(a: Array, b: Array, out: Array) -> None:
 
 @nonallocating
 def _multiply_equal_sizes(a: Array, b: Array, out: Array) -> None:
-    _multiply_block(a, b, out)
+    _multiply_batch(a, b, out)
 
 
 @kernel
-def _multiply_blocks(start: int, stop: int, a: Array, b: Array, out: Array) -> None:
-    """Multiply blocks of flat arrays. A factor shorter than `out` is one block, and is repeated."""
-    for block in prange(start, stop):
-        offset = block * _BLOCK_SIZE
-        a_block, b_block = a[offset * (len(a) == len(out)) :], b[offset * (len(b) == len(out)) :]
-        _multiply_block(a_block, b_block, out[offset : offset + _BLOCK_SIZE])
+def _multiply_batches(start: int, stop: int, a: Array, b: Array, out: Array) -> None:
+    """Multiply flat arrays by batches. A factor shorter than `out` is one batch, repeated."""
+    for batch in prange(start, stop):
+        offset = batch * _BATCH_SIZE
+        a_batch = a[offset:] if len(a) == len(out) else a
+        b_batch = b[offset:] if len(b) == len(out) else b
+        _multiply_batch(a_batch, b_batch, out[offset : offset + _BATCH_SIZE])
 
 
 def _flatten_factor(factor: Array, out: Array) -> Array:
-    """Broadcast `factor` to `out`, or only to one block if it is a single quaternion."""
-    if factor.size == 4 and out.size > _BLOCK_SIZE:
-        factor = np.tile(factor.ravel(), _BLOCK_SIZE // 4)
+    """Broadcast `factor` to `out`, or only to one batch if it is a single quaternion."""
+    if factor.size == 4 and out.size > _BATCH_SIZE:
+        factor = np.tile(factor.ravel(), _BATCH_SIZE // 4)
     elif factor.size != out.size:
         factor = np.broadcast_to(factor, out.shape)
     return as_contiguous(factor, out.dtype).ravel()
@@ -97,6 +99,11 @@ def hamilton(a: ArrayLike, b: ArrayLike) -> Array:
     (..., 4) ndarray
         The products `a b`: float32 if both factors are, otherwise float64.
 
+    References
+    ----------
+    .. [1] L. Shi and B. Funt, "Quaternion color texture segmentation", Computer Vision and Image
+       Understanding 107, 88-96, 2007, Eq. 1.
+
     Examples
     --------
     >>> import qtexture as qt
@@ -106,7 +113,7 @@ def hamilton(a: ArrayLike, b: ArrayLike) -> Array:
     # For a thousand products, general validation and broadcasting cost more than the kernel.
     if type(a) is np.ndarray and type(b) is np.ndarray and a.dtype is b.dtype is _FLOAT64:
         shape = a.shape
-        if shape == b.shape and len(shape) == 2 and shape[1] == 4 and shape[0] <= _BLOCK_SIZE:
+        if shape == b.shape and len(shape) == 2 and shape[1] == 4 and shape[0] <= _BATCH_SIZE:
             out = np.empty(shape)
             _multiply_equal_sizes(a.ravel(), b.ravel(), out.ravel())
             return out
@@ -116,7 +123,8 @@ def hamilton(a: ArrayLike, b: ArrayLike) -> Array:
     except ValueError:
         raise ValueError(f"a and b do not broadcast: shapes {a.shape} and {b.shape}") from None
     factors = _flatten_factor(a, out), _flatten_factor(b, out)
-    run_by_size(_multiply_blocks, -(-out.size // _BLOCK_SIZE), out.size, *factors, out.ravel())
+    batch_count = math.ceil(out.size / _BATCH_SIZE)
+    run_by_size(_multiply_batches, batch_count, out.size, *factors, out.ravel())
     return out
 
 
@@ -173,3 +181,8 @@ def compute_gauge_factors(vectors: Array) -> Array:
 def multiply_rows(vectors: Array, factors: Array) -> Array:
     """Multiply each row of (r, n, 4) `vectors` on the right by its quaternion in (r, 4)."""
     return vectors @ np.einsum("rb,abc->rac", factors, STRUCTURE_CONSTANTS)
+
+
+def fix_gauge(vectors: Array) -> Array:
+    """Return the rows of (r, n, 4) `vectors`, each with its largest entry real and positive."""
+    return multiply_rows(vectors, compute_gauge_factors(vectors))

@@ -9,7 +9,7 @@ from .._core.arrays import Array, as_contiguous
 from .._core.jit import inner, serial
 from .._core.simd import BYTES, load, splat
 from .._core.validation import ParameterError, check_positive
-from .algebra import compute_gauge_factors, multiply, multiply_rows, validate_quaternions
+from .algebra import fix_gauge, multiply, validate_quaternions
 from .pca import SAMPLE_AXES, BaseQPCA
 from .planar import (
     add_scaled,
@@ -157,7 +157,8 @@ def _add_samples(
             largest = 0
             for k in range(size):
                 largest = k if matrix[k, k] > matrix[largest, largest] else largest
-            eigenvalues[j], matrix[largest, largest] = max(matrix[largest, largest], 0.0), -np.inf
+            eigenvalues[j] = max(matrix[largest, largest], 0.0)
+            matrix[largest, largest] = -np.inf  # excludes it from the next search
             _combine_rows(aligned, rotation[largest], basis[j])
         if new_rank > rank:
             return new_rank, index + 1
@@ -185,6 +186,13 @@ class IncrementalQPCA(BaseQPCA):
         Their eigenvalues, in descending order, with the divisor samples - 1.
     n_samples_seen_ : int
         The number of samples so far.
+
+    References
+    ----------
+    .. [1] L. Shi and B. Funt, "Quaternion color texture segmentation", Computer Vision and Image
+       Understanding 107, 88-96, 2007, Eqs. 11 to 14.
+    .. [2] P. M. Hall, A. D. Marshall and R. R. Martin, "Incremental eigenanalysis for
+       classification", British Machine Vision Conference, 286-295, 1998.
 
     Examples
     --------
@@ -292,7 +300,7 @@ class IncrementalQPCA(BaseQPCA):
     @property
     def components_(self) -> Array:  # type: ignore[override]
         vectors = convert_from_planes(self._basis[: self._rank], self._feature_count)
-        return multiply_rows(vectors, compute_gauge_factors(vectors))
+        return fix_gauge(vectors)
 
     @property
     def explained_variance_(self) -> Array:  # type: ignore[override]

@@ -6,12 +6,13 @@ layout. Output arrays must be zero on entry.
 """
 
 from .._core.arrays import Array
-from .._core.jit import inner, serial
+from .._core.jit import serial
 from .planar import add_product, add_scaled, compute_inner_product, extend_basis
 
 
-@inner
-def _add_matrix_product(target: Array, columns: Array, x: Array) -> None:
+@serial
+def add_matrix_product(columns: Array, target: Array, x: Array) -> None:
+    """Add A x to `target`, for the matrix A with these `columns`."""
     for j in range(len(columns)):
         add_product(target, columns[j], (x[0, j], x[1, j], x[2, j], x[3, j]))
 
@@ -30,7 +31,7 @@ def bidiagonalize(columns: Array, length: int, left: Array, right: Array, band: 
                 y[0, j], y[1, j], y[2, j], y[3, j] = compute_inner_product(columns[j], left[k - 1])
             add_scaled(y, -band[k - 1, k - 1], right[k - 1])
         norm = extend_basis(right, k, n, y)
-        _add_matrix_product(x, columns, y)
+        add_matrix_product(columns, x, y)
         if k:
             band[k - 1, k] = norm
             add_scaled(x, -norm, left[k - 1])
@@ -38,24 +39,22 @@ def bidiagonalize(columns: Array, length: int, left: Array, right: Array, band: 
 
 
 @serial
-def tridiagonalize(
-    start: int, stop: int, columns: Array, length: int, is_factor: bool, basis: Array, band: Array
-) -> None:
-    """Run steps `start` to `stop` of H Q = Q T, for H = A Aᴴ if `is_factor`, else a Hermitian A.
+def add_scatter_product(columns: Array, target: Array, x: Array) -> None:
+    """Add A Aᴴ x to `target`, for the matrix A with these `columns`."""
+    for j in range(len(columns)):
+        add_product(target, columns[j], compute_inner_product(columns[j], x))
 
-    A has `columns` of `length` entries. `basis` receives Q, and starts with the unit start
-    vector. `band` receives the lower triangle of T. Both need `stop + 1` rows.
+
+@serial
+def extend_tridiagonal(k: int, length: int, basis: Array, band: Array) -> None:
+    """Finish step `k` of H Q = Q T for a Hermitian H, given H `basis[k]` in `basis[k + 1]`.
+
+    `basis` receives Q, whose vectors have `length` entries, and `band` the lower triangle of T.
     """
-    for k in range(start, stop):
-        vector, x = basis[k], basis[k + 1]
-        if is_factor:
-            for j in range(len(columns)):
-                add_product(x, columns[j], compute_inner_product(columns[j], vector))
-        else:
-            _add_matrix_product(x, columns, vector)
-        band[k, k] = compute_inner_product(vector, x)[0]
-        add_scaled(x, -band[k, k], vector)
-        if k:
-            add_scaled(x, -band[k, k - 1], basis[k - 1])
-        if k + 1 < length:
-            band[k + 1, k] = extend_basis(basis, k + 1, length, x)
+    vector, x = basis[k], basis[k + 1]
+    band[k, k] = compute_inner_product(vector, x)[0]
+    add_scaled(x, -band[k, k], vector)
+    if k:
+        add_scaled(x, -band[k, k - 1], basis[k - 1])
+    if k + 1 < length:
+        band[k + 1, k] = extend_basis(basis, k + 1, length, x)

@@ -1,15 +1,17 @@
 """Quaternion principal component analysis."""
 
+from functools import partial
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array
 from .._core.validation import ParameterError, check_integer
-from .algebra import compute_gauge_factors, conjugate, matmul, multiply_rows, validate_quaternions
+from .algebra import conjugate, fix_gauge, matmul, validate_quaternions
+from .eigen import find_eigenpairs_directly, find_eigenpairs_iteratively
+from .lanczos import add_scatter_product
 from .planar import convert_to_planes
-from .svd import find_first_eigenpair, find_leading_eigenpairs, qsvd
+from .svd import qsvd
 
 SAMPLE_AXES = ("samples", "features")
 
@@ -104,6 +106,13 @@ class QPCA(BaseQPCA):
     explained_variance_ : (d,) ndarray
         Their eigenvalues, in descending order, with the divisor samples - 1.
 
+    References
+    ----------
+    .. [1] L. Shi and B. Funt, "Quaternion color texture segmentation", Computer Vision and Image
+       Understanding 107, 88-96, 2007.
+    .. [2] N. Le Bihan and S. J. Sangwine, "Quaternion principal component analysis of color
+       images", IEEE International Conference on Image Processing, 809-812, 2003.
+
     Examples
     --------
     >>> import numpy as np
@@ -142,27 +151,18 @@ class QPCA(BaseQPCA):
                 f"must be at most {max_rank} for {sample_count} samples "
                 f"of {feature_count} features, not {rank}",
             )
-        if rank == 1:
-            fit_first_component(self, convert_to_planes(x, x.dtype), feature_count)
-            return self
         self.mean_ = x.mean(0)
-        centred = np.subtract(x, self.mean_, order="C")
-        if sample_count >= feature_count:
-            return self._set_components(*find_leading_eigenpairs(centred, rank), sample_count)
-        u, s, _ = qsvd(centred.swapaxes(0, 1), rank)
-        return self._set_components(s**2, u.swapaxes(0, 1), sample_count)
-
-    def _set_components(self, eigenvalues: Array, vectors: Array, sample_count: int) -> Self:
-        vectors = multiply_rows(vectors, compute_gauge_factors(vectors))
-        self.components_ = vectors.astype(self.mean_.dtype)
+        planes = convert_to_planes(x, x.dtype)
+        planes -= convert_to_planes(self.mean_[None], x.dtype)
+        operator = partial(add_scatter_product, planes)
+        eigenpairs = find_eigenpairs_iteratively(operator, feature_count, x.dtype, rank)
+        if eigenpairs:
+            eigenvalues, vectors = eigenpairs
+        elif sample_count >= feature_count:
+            eigenvalues, vectors = find_eigenpairs_directly(x - self.mean_, rank)
+        else:
+            u, s, _ = qsvd((x - self.mean_).swapaxes(0, 1), rank)
+            eigenvalues, vectors = s**2, u.swapaxes(0, 1)
+        self.components_ = fix_gauge(vectors).astype(x.dtype)
         self.explained_variance_ = eigenvalues / max(sample_count - 1, 1)
         return self
-
-
-def fit_first_component(model: QPCA, planes: Array, feature_count: int) -> QPCA:
-    """Fit one component of `model` to planar samples, which are centred in place."""
-    mean = planes.mean(axis=0)
-    planes -= mean
-    model.mean_ = mean[:, :feature_count].T.copy()
-    model._set_components(*find_first_eigenpair(planes, feature_count), len(planes))
-    return model

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._core.arrays import Array
-from .._core.jit import inner
+from .._core.jit import inner, serial
 from .._core.simd import BYTES, load, splat, store, sum_lanes
 from .algebra import multiply
 
@@ -33,6 +33,12 @@ def convert_to_planes(vectors: Array, dtype: DTypeLike = np.float64) -> Array:
 def convert_from_planes(planes: Array, length: int) -> Array:
     """Copy planar vectors of `length` quaternions to (count, length, 4)."""
     return np.ascontiguousarray(planes[..., :length].swapaxes(1, 2))
+
+
+def combine_vectors(coefficients: Array, planes: Array, length: int) -> Array:
+    """Return the real linear combinations of planar vectors, as (combinations, length, 4)."""
+    combined = coefficients @ planes.reshape(len(planes), -1)
+    return convert_from_planes(combined.reshape(len(combined), 4, -1), length)
 
 
 @inner
@@ -98,7 +104,7 @@ def compute_norm(x: Array) -> float:
     return np.sqrt(total)
 
 
-@inner
+@serial
 def extend_basis(basis: Array, count: int, length: int, x: Array) -> float:
     """Orthonormalize `x` against `basis[:count]` into `basis[count]`, and return its residual norm.
 
@@ -119,4 +125,4 @@ def extend_basis(basis: Array, count: int, length: int, x: Array) -> float:
                 return 0.0 if retry_count else norm
         retry_count += 1
         for i in range(4 * length):  # a deterministic vector in general position
-            x[i & 3, i >> 2] = np.sin((count + retry_count) * (i + 1.0) * (i + 1.0))
+            x[i % 4, i // 4] = np.sin((count + retry_count) * (i + 1.0) * (i + 1.0))

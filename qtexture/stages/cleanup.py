@@ -1,5 +1,7 @@
 """Removal of the false regions that windows produce where they straddle a boundary."""
 
+import math
+
 import numpy as np
 
 from .._core.arrays import Array, as_contiguous
@@ -61,8 +63,10 @@ def _clean_tile(
             continue
         modes, original = out[y, left:right], labels[y, left:right]
         for slot in range(slot_count):
+            if areas[slot] == 0:
+                continue
             label = slot_labels[slot]
-            for x in range(width if areas[slot] else 0):
+            for x in range(width):
                 count = counts[slot, x]
                 distinct_counts[x] += np.int32(count > 0)
                 modes[x] = label if count > max_counts[x] else modes[x]
@@ -88,6 +92,6 @@ def clean_boundaries(labels: Array, window: int) -> Array:
     a tie.
     """
     labels, out = as_contiguous(labels, np.int32), np.zeros(labels.shape, np.int32)
-    band_count, label_count = -(-len(labels) // _TILE_HEIGHT), int(labels.max()) + 1
+    band_count, label_count = math.ceil(len(labels) / _TILE_HEIGHT), int(labels.max()) + 1
     run_by_size(_clean_bands, band_count, 4 * out.size, labels, label_count, window - 1, out)
     return out

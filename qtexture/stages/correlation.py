@@ -5,6 +5,7 @@ about its edge pixels, and the window's centre is its pixel w // 2.
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from .._core.jit import inner, kernel
 from .._core.simd import BYTES, load, splat, store
 from .._core.threads import run_by_size
 
-STRIP_WIDTH = 3 * BYTES // 4  # float32 pixels per iteration, and the padding after each row
+_STRIP_WIDTH = 3 * BYTES // 4  # float32 pixels per iteration, and the padding after each row
 _BAND_HEIGHT = 48  # rows per task
 
 
@@ -32,19 +33,10 @@ def get_window_indices(shape: tuple[int, ...], window: int) -> list[Array]:
     return [get_mirror_indices(size, window // 2, (window - 1) // 2) for size in shape[:2]]
 
 
-def pack_filters(filters: Array) -> Array:
-    """Convert real filters (..., n, w, w, channels) to weights, padding n to a multiple of 4."""
-    *leading, count, window, _, channels = filters.shape
-    padded = np.zeros((*leading, count + -count % 4, window, window, channels), np.float32)
-    padded[..., :count, :, :, :] = filters
-    grouped = padded.reshape(*leading, -1, 4, window, window, channels)
-    return np.ascontiguousarray(grouped.swapaxes(-4, -1))
-
-
 @inner
-def gather_planes(image: Array, rows: Array, columns: Array) -> Array:
-    """Copy `rows` and `columns` of (H, W, C) to (C, len(rows), len(columns) + STRIP_WIDTH)."""
-    planes = np.zeros((image.shape[2], len(rows), len(columns) + STRIP_WIDTH), image.dtype)
+def _gather_planes(image: Array, rows: Array, columns: Array) -> Array:
+    """Copy `rows` and `columns` of (H, W, C) to (C, len(rows), len(columns) + _STRIP_WIDTH)."""
+    planes = np.zeros((image.shape[2], len(rows), len(columns) + _STRIP_WIDTH), image.dtype)
     for y in range(len(rows)):
         for channel in range(image.shape[2]):
             for x in range(len(columns)):
@@ -62,8 +54,10 @@ def _store_strip(out: Array, index: int, first: Any, second: Any, third: Any) ->
 
 
 @inner
-def correlate_row(planes: Array, weights: Array, y: int, left: int, width: int, out: Array) -> None:
-    """Write the responses of four filters to `out`, (4, width + STRIP_WIDTH).
+def _correlate_row(
+    planes: Array, weights: Array, y: int, left: int, width: int, out: Array
+) -> None:
+    """Write the responses of four filters to `out`, (4, width + _STRIP_WIDTH).
 
     `weights` is (channels, height, w, 4), and the first window's top left pixel is (y, left).
     The loop is unrolled to keep 12 sums in registers: filters a to d, times vectors 0 to 2.
@@ -93,7 +87,7 @@ def correlate_row(planes: Array, weights: Array, y: int, left: int, width: int, 
 
 
 @inner
-def interleave_row(responses: Array, group: int, out: Array) -> None:
+def _interleave_row(responses: Array, group: int, out: Array) -> None:
     """Copy the planar `responses`, (4, at least W), into `out[:, group]` of (W, groups, 4)."""
     for x in range(len(out)):
         for part in range(4):
@@ -103,11 +97,11 @@ def interleave_row(responses: Array, group: int, out: Array) -> None:
 @inner
 def _correlate_band(planes: Array, weights: Array, out: Array) -> None:
     height, width = out.shape[:2]
-    responses = np.empty((4, width + STRIP_WIDTH), planes.dtype)
+    responses = np.empty((4, width + _STRIP_WIDTH), planes.dtype)
     for y in range(height):
         for group in range(len(weights)):
-            correlate_row(planes, weights[group], y, 0, width, responses)
-            interleave_row(responses, group, out[y])
+            _correlate_row(planes, weights[group], y, 0, width, responses)
+            _interleave_row(responses, group, out[y])
 
 
 @kernel
@@ -117,7 +111,7 @@ def _correlate_bands(
     for band in prange(start, stop):
         top = band * _BAND_HEIGHT
         bottom = top + _BAND_HEIGHT
-        planes = gather_planes(image, rows[top : bottom + weights.shape[2] - 1], columns)
+        planes = _gather_planes(image, rows[top : bottom + weights.shape[2] - 1], columns)
         _correlate_band(planes, weights, out[top:bottom])
 
 
@@ -125,6 +119,6 @@ def correlate_directly(image: Array, weights: Array) -> Array:
     """Correlate (H, W, C) `image` with `weights`, at w² taps per pixel and channel."""
     rows, columns = get_window_indices(image.shape, weights.shape[2])
     out = np.empty((*image.shape[:2], len(weights), 4), image.dtype)
-    band_count = -(-len(out) // _BAND_HEIGHT)
+    band_count = math.ceil(len(out) / _BAND_HEIGHT)
     run_by_size(_correlate_bands, band_count, out.size, image, weights, rows, columns, out)
     return out

@@ -1,152 +1,268 @@
-"""The correlation of `correlation.py` through the Fourier transform, for large windows.
+"""Quaternion correlation through the Fourier transform, by overlap-save on square tiles.
 
-Only the columns are transformed, so a butterfly works on whole rows and nothing is transposed.
-Each frequency is then correlated along its row: w taps in place of w². The filters are real, so
-two bands of the image are transformed together, as the real and imaginary parts of one signal.
+A complex plane is a (2, n, n + LANES) array of real and imaginary parts; the padding avoids cache
+conflicts. A butterfly combines whole rows, so a 2-D transform is two column transforms with a
+transposition between them. Each part of the filter is real, so two tiles are transformed together,
+as the real and imaginary parts of one plane.
 """
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 from numba import prange
 
 from .._core.arrays import Array
 from .._core.jit import inner, kernel, serial
-from .._core.simd import BYTES, LANES, load, splat, store
+from .._core.simd import BYTES, LANES, load, splat, store, transpose_tile
 from .._core.threads import run_by_size
-from .correlation import (
-    STRIP_WIDTH,
-    correlate_row,
-    gather_planes,
-    get_mirror_indices,
-    interleave_row,
-)
+from ..quaternion.algebra import multiply
+from .correlation import get_mirror_indices
 
-_TILE_WIDTH = 96  # columns per task, a multiple of STRIP_WIDTH
-_STAGE_TAPS = 2  # the cost of one FFT stage, in filter taps
+_MIN_TILE_SIDE = 32
 
 
 @inner
-def _apply_butterflies(
-    signal: Array, twiddles: Array, half: int, width: int, inverse: bool
-) -> None:
-    """Apply one radix-2 stage to `width` columns of (real and imaginary, length, pitch)."""
-    length, pitch = signal.shape[1:]
-    imaginary, lanes = length * pitch, BYTES // signal.itemsize
-    for start in range(0, length, 2 * half):
-        for k in range(half):
-            cos, sin = splat(twiddles[half + k, 0]), splat(twiddles[half + k, 1])
-            for a in range((start + k) * pitch, (start + k) * pitch + width, lanes):
-                b = a + half * pitch
-                ar, ai = load(signal, a), load(signal, a + imaginary)
-                br, bi = load(signal, b), load(signal, b + imaginary)
-                if inverse:
-                    br, bi = br * cos - bi * sin, bi * cos + br * sin
-                store(signal, a, ar + br)
-                store(signal, a + imaginary, ai + bi)
-                br, bi = ar - br, ai - bi
-                if not inverse:
-                    br, bi = br * cos + bi * sin, bi * cos - br * sin
-                store(signal, b, br)
-                store(signal, b + imaginary, bi)
+def _load_complex(plane: Array, index: int) -> Any:
+    return load(plane, index), load(plane, index + plane.size // 2)
+
+
+@inner
+def _store_complex(plane: Array, index: int, value: Any) -> None:
+    store(plane, index, value[0])
+    store(plane, index + plane.size // 2, value[1])
+
+
+@inner
+def _add_and_subtract(a: Any, b: Any) -> Any:
+    return (a[0] + b[0], a[1] + b[1]), (a[0] - b[0], a[1] - b[1])
+
+
+@inner
+def _rotate(value: Any, twiddles: Array, index: int) -> Any:
+    """Multiply the complex vector `value` by the complex number `twiddles[index]`."""
+    cos, sin = splat(twiddles[index, 0]), splat(twiddles[index, 1])
+    return value[0] * cos - value[1] * sin, value[1] * cos + value[0] * sin
+
+
+@inner
+def _apply_radix_4_stage(plane: Array, twiddles: Array, quarter: int, is_inverse: bool) -> None:
+    """Combine rows that are `quarter` apart, with the factors `twiddles` of that direction."""
+    side, pitch = plane.shape[1:]
+    step, twiddle_step = quarter * pitch, side // (4 * quarter)
+    for first_row in range(0, side, 4 * quarter):
+        for offset in range(quarter):
+            k, start = np.uint64(offset * twiddle_step), (first_row + offset) * pitch
+            for i in range(start, start + side, BYTES // plane.itemsize):
+                a, b = _load_complex(plane, i), _load_complex(plane, i + step)
+                c, d = _load_complex(plane, i + 2 * step), _load_complex(plane, i + 3 * step)
+                if is_inverse:
+                    a, b = _add_and_subtract(a, _rotate(b, twiddles, k + k))
+                    c, d = _add_and_subtract(
+                        _rotate(c, twiddles, k), _rotate(d, twiddles, k + k + k)
+                    )
+                    a, c = _add_and_subtract(a, c)
+                    b, d = _add_and_subtract(b, (-d[1], d[0]))
+                else:
+                    a, c = _add_and_subtract(a, c)
+                    b, d = _add_and_subtract(b, d)
+                    a, b = _add_and_subtract(a, b)
+                    c, d = _add_and_subtract(c, (d[1], -d[0]))
+                    b = _rotate(b, twiddles, k + k)
+                    c, d = _rotate(c, twiddles, k), _rotate(d, twiddles, k + k + k)
+                _store_complex(plane, i, a)
+                _store_complex(plane, i + step, b)
+                _store_complex(plane, i + 2 * step, c)
+                _store_complex(plane, i + 3 * step, d)
+
+
+@inner
+def _apply_radix_2_stage(plane: Array) -> None:
+    """Replace each pair of adjacent rows by their sum and difference."""
+    side, pitch = plane.shape[1:]
+    for start in range(0, side * pitch, 2 * pitch):
+        for i in range(start, start + side, BYTES // plane.itemsize):
+            a, b = _add_and_subtract(_load_complex(plane, i), _load_complex(plane, i + pitch))
+            _store_complex(plane, i, a)
+            _store_complex(plane, i + pitch, b)
+
+
+@inner
+def _transform_columns(plane: Array, twiddles: Array, is_inverse: bool) -> None:
+    """Compute an unscaled FFT in place. Frequencies are in bit-reversed order, both ways."""
+    stage_count, is_odd = divmod(int(np.log2(plane.shape[1]) + 0.5), 2)
+    if is_odd and is_inverse:
+        _apply_radix_2_stage(plane)
+    for step in range(stage_count):
+        stage = step if is_inverse else stage_count - 1 - step
+        _apply_radix_4_stage(plane, twiddles, 1 << (2 * stage + is_odd), is_inverse)
+    if is_odd and not is_inverse:
+        _apply_radix_2_stage(plane)
+
+
+@inner
+def _transpose(source: Array, target: Array) -> None:
+    side, pitch = source.shape[1:]
+    if isinstance(source[0, 0, 0], np.float32):
+        for first in (0, side * pitch):
+            for y in range(0, side, LANES):
+                for x in range(0, side, LANES):
+                    index, transposed_index = first + y * pitch + x, first + x * pitch + y
+                    transpose_tile(source, index, pitch, target, transposed_index, pitch)
+    else:
+        for part in range(2):
+            for y in range(side):
+                for x in range(side):
+                    target[part, x, y] = source[part, y, x]
 
 
 @serial
-def _transform_columns(signal: Array, twiddles: Array, width: int, inverse: bool) -> None:
-    """Compute an unscaled FFT in place. Frequencies are in bit-reversed order, both ways."""
-    half = 1 if inverse else signal.shape[1] // 2
-    while 0 < half < signal.shape[1]:
-        _apply_butterflies(signal, twiddles, half, width, inverse)
-        half = half * 2 if inverse else half // 2
+def _transform_plane(source: Array, target: Array, twiddles: Array, is_inverse: bool) -> None:
+    """Write the transposed 2-D FFT of `source` to `target`. `source` is overwritten."""
+    factors = twiddles[int(is_inverse)]
+    _transform_columns(source, factors, is_inverse)
+    _transpose(source, target)
+    _transform_columns(target, factors, is_inverse)
 
 
 @inner
-def _fill_conjugate_taps(spectra: Array, frequency: int, taps: Array) -> None:
-    """Write the product with conj(filter) as real `taps`, (2 outputs, channels, 2 inputs, 4w)."""
-    size = taps.shape[3]
-    for channel in range(taps.shape[1]):
-        real = spectra[0, frequency, channel * size :]
-        imaginary = spectra[1, frequency, channel * size :]
-        for i in range(size):
-            taps[0, channel, 0, i] = taps[1, channel, 1, i] = real[i]
-            taps[0, channel, 1, i], taps[1, channel, 0, i] = imaginary[i], -imaginary[i]
+def _multiply_spectra(filters: Array, colours: Array, out: Array) -> None:
+    """Set `out` to the quaternion product of the complex conjugate of `filters` with `colours`.
+
+    `colours` has three complex planes, and the others four.
+    The complex unit commutes with i, j and k.
+    """
+    side, pitch = out.shape[2:]
+    size, zero = side * pitch, splat(out.dtype.type(0))
+    for start in range(0, size, pitch):
+        for i in range(start, start + side, BYTES // out.itemsize):
+            red, green = _load_complex(colours[0], i), _load_complex(colours[1], i)
+            blue = _load_complex(colours[2], i)
+            real, imaginary = (zero, red[0], green[0], blue[0]), (zero, red[1], green[1], blue[1])
+            f0, f1 = _load_complex(filters[0], i), _load_complex(filters[1], i)
+            f2, f3 = _load_complex(filters[2], i), _load_complex(filters[3], i)
+            filter_real = f0[0], f1[0], f2[0], f3[0]
+            filter_imaginary = f0[1], f1[1], f2[1], f3[1]
+            rr, ii = multiply(filter_real, real), multiply(filter_imaginary, imaginary)
+            ri, ir = multiply(filter_real, imaginary), multiply(filter_imaginary, real)
+            _store_complex(out[0], i, (rr[0] + ii[0], ri[0] - ir[0]))
+            _store_complex(out[1], i, (rr[1] + ii[1], ri[1] - ir[1]))
+            _store_complex(out[2], i, (rr[2] + ii[2], ri[2] - ir[2]))
+            _store_complex(out[3], i, (rr[3] + ii[3], ri[3] - ir[3]))
 
 
 @inner
-def _filter_tile(planes: Array, spectra: Array, twiddles: Array, window: int, out: Array) -> None:
-    """Filter the two consecutive bands of rows in `planes` into `out`, (h, w, groups, 4)."""
-    channels, length, width = len(planes), len(twiddles), out.shape[1]
-    signals = planes.reshape(channels, 2, length, -1)
-    # With literal arguments, Numba would compile `_transform_columns` once for each value.
+def _read_tile(image: Array, rows: Array, columns: Array, part: int, planes: Array) -> None:
+    """Copy the first n `rows` and `columns` of `image` to `part` of three `planes`."""
+    side = planes.shape[2]
+    for y in range(side):
+        row = image[rows[y]].reshape(-1)
+        red, green, blue = planes[0, part, y], planes[1, part, y], planes[2, part, y]
+        for x in range(side):
+            # Unsigned indices omit Numba's handling of negative ones.
+            i = np.uint64(3 * columns[x])
+            red[x], green[x], blue[x] = row[i], row[i + np.uint64(1)], row[i + np.uint64(2)]
+
+
+@inner
+def _write_tile(planes: Array, part: int, top: int, left: int, step: int, out: Array) -> None:
+    """Interleave `step` rows and columns of `part` of four `planes` into `out`, (H, 4W)."""
+    for y in range(min(step, len(out) - top)):
+        row = out[top + y, 4 * left : 4 * (left + step)]
+        for x in range(len(row) // 4):
+            row[4 * x], row[4 * x + 1] = planes[0, part, y, x], planes[1, part, y, x]
+            row[4 * x + 2], row[4 * x + 3] = planes[2, part, y, x], planes[3, part, y, x]
+
+
+@inner
+def _filter_tile_pair(
+    corners: Array,
+    step: int,
+    image: Array,
+    rows: Array,
+    columns: Array,
+    spectra: Array,
+    twiddles: Array,
+    out: Array,
+) -> None:
+    """Filter the two tiles at `corners`, each of which gives `step` rows and columns of `out`."""
+    # Each transform writes to the plane before its source, which the last one left in the cache.
+    colours = np.empty((4, *spectra.shape[2:]), image.dtype)
+    products = np.empty((5, *spectra.shape[2:]), image.dtype)
+    # With literal arguments, Numba would compile `_transform_plane` once for each value.
     forward, inverse = np.bool_(False), np.bool_(True)
-    for channel in range(channels):
-        _transform_columns(signals[channel], twiddles, width + window - 1, forward)
-    taps = np.empty((2, channels, 2, 4 * window), planes.dtype)
-    weights, inputs = taps.reshape(2, -1, 1, window, 4), planes.reshape(2 * channels, length, -1)
-    sums = np.zeros((2, length, 4, -(-width // STRIP_WIDTH) * STRIP_WIDTH), planes.dtype)
-    for group in range(len(spectra)):
-        for frequency in range(length):
-            _fill_conjugate_taps(spectra[group], frequency, taps)
-            for band in range(2):
-                row = sums[band, frequency]
-                correlate_row(inputs, weights[band], frequency, 0, width, row)
-        _transform_columns(sums.reshape(2, length, -1), twiddles, sums[0, 0].size, inverse)
-        for y in range(len(out)):
-            interleave_row(sums[divmod(y, length - window + 1)], group, out[y])
+    for part in range(2):
+        _read_tile(image, rows[corners[part, 0] :], columns[corners[part, 1] :], part, colours[1:])
+    for index in range(3):
+        _transform_plane(colours[index + 1], colours[index], twiddles, forward)
+    for vector in range(len(spectra)):
+        _multiply_spectra(spectra[vector], colours, products[1:])
+        for index in range(4):
+            _transform_plane(products[index + 1], products[index], twiddles, inverse)
+        for part in range(2):
+            _write_tile(products, part, corners[part, 0], corners[part, 1], step, out[vector])
 
 
 @kernel
-def _correlate_tiles(
+def _filter_tiles(
     start: int,
     stop: int,
+    corners: Array,
+    step: int,
     image: Array,
-    spectra: Array,
-    twiddles: Array,
     rows: Array,
     columns: Array,
+    spectra: Array,
+    twiddles: Array,
     out: Array,
 ) -> None:
-    """Filter the tiles from `start` to `stop`. `rows` has the row indices of each pair of bands."""
-    window, tiles_per_row = len(columns) - out.shape[1] + 1, -(-out.shape[1] // _TILE_WIDTH)
-    height = 2 * (len(twiddles) - window + 1)
-    for tile in prange(start, stop):
-        pair, left = tile // tiles_per_row, tile % tiles_per_row * _TILE_WIDTH
-        planes = gather_planes(image, rows[pair], columns[left : left + _TILE_WIDTH + window - 1])
-        target = out[pair * height : (pair + 1) * height, left : left + _TILE_WIDTH]
-        _filter_tile(planes, spectra, twiddles, window, target)
+    for pair in prange(start, stop):
+        _filter_tile_pair(corners[pair], step, image, rows, columns, spectra, twiddles, out)
 
 
-def _choose_band_length(height: int, window: int) -> int:
-    """Return the power of two that minimizes the cost of overlap-save on `height` rows."""
-
-    def estimate_cost(stages: int) -> int:
-        pairs = math.ceil(height / (2**stages - window + 1) / 2)
-        return pairs * 2**stages * (window + _STAGE_TAPS * stages)
-
-    return 2 ** min(range(window.bit_length(), window.bit_length() + 4), key=estimate_cost)
+@functools.lru_cache(maxsize=16)
+def _get_twiddles(side: int, dtype: np.dtype) -> Array:
+    """Return exp(∓2πik / side) as (forward or inverse, k, cosine or sine)."""
+    angles = np.outer([-1, 1], 2 * np.pi * np.arange(side) / side)
+    return np.dstack([np.cos(angles), np.sin(angles)]).astype(dtype)
 
 
-def correlate_by_fourier(image: Array, weights: Array) -> Array:
-    """Correlate (H, W, C) `image` with `weights`, like `correlate_directly`."""
-    (height, width), window = image.shape[:2], weights.shape[2]
-    length = _choose_band_length(height, window)
-    step = length - window + 1
-    angles = 2 * np.pi * (np.frexp(np.arange(length))[0] - 0.5)  # entry half + k is pi k / half
-    twiddles = np.column_stack([np.cos(angles), np.sin(angles)]).astype(image.dtype)
+@functools.lru_cache(maxsize=16)
+def _plan_tiles(height: int, width: int, window: int) -> tuple[int, Array]:
+    """Return the cheapest tile side, a power of two, and the corners as (pairs, 2, 2)."""
 
-    size = weights[0, :, 0].size
-    spectra = np.zeros((len(weights), 2, length, size + -size % LANES), image.dtype)
-    spectra[:, 0, :window, :size] = weights.swapaxes(1, 2).reshape(-1, window, size) / length
-    for spectrum in spectra:
-        _transform_columns(spectrum, twiddles, size, False)
+    def estimate_cost(side: int) -> float:
+        step = side - window + 1
+        pair_count = math.ceil(math.ceil(height / step) * math.ceil(width / step) / 2)
+        transform_count = 7 * pair_count + 4  # the last four are the filter's
+        return transform_count * side**2 * math.log2(side) ** 2  # squared, for cache misses
 
-    rows = get_mirror_indices(height, window // 2, -height % (2 * step) + (window - 1) // 2)
-    bands = rows[np.arange(0, len(rows) - window + 1, step)[:, None] + np.arange(length)]
-    columns = get_mirror_indices(width, window // 2, (window - 1) // 2)
-    out = np.empty((height, width, len(weights), 4), image.dtype)
-    band_pairs = bands.reshape(-1, 2 * length)
-    tile_count = len(band_pairs) * -(-width // _TILE_WIDTH)
-    run_by_size(
-        _correlate_tiles, tile_count, out.size, image, spectra, twiddles, band_pairs, columns, out
-    )
-    return out
+    min_side = max(_MIN_TILE_SIDE, 1 << window.bit_length())
+    side = min((min_side << doublings for doublings in range(4)), key=estimate_cost)
+    step = side - window + 1
+    corners = [(top, left) for top in range(0, height, step) for left in range(0, width, step)]
+    if len(corners) % 2:
+        corners.append(corners[-1])
+    return side, np.reshape(corners, (-1, 2, 2))
+
+
+def correlate_by_fourier(image: Array, filters: Array) -> Array:
+    """Return the sum of filter times pixel over each window, as (H, W, d, 4).
+
+    `image` is (H, W, 3), and `filters` (d, w, w, 4) of the same type.
+    """
+    (height, width), window = image.shape[:2], filters.shape[1]
+    side, corners = _plan_tiles(height, width, window)
+    twiddles = _get_twiddles(side, image.dtype)
+    padded = np.zeros((len(filters), 4, 2, side, side + LANES), image.dtype)
+    padded[:, :, 0, :window, :window] = filters.transpose(0, 3, 1, 2) / side**2
+    spectra = np.empty_like(padded)
+    for index in np.ndindex(len(filters), 4):
+        _transform_plane(padded[index], spectra[index], twiddles, False)
+
+    rows, columns = (get_mirror_indices(size, window // 2, side) for size in (height, width))
+    out = np.empty((len(filters), height, 4 * width), image.dtype)
+    arguments = corners, side - window + 1, image, rows, columns, spectra, twiddles, out
+    run_by_size(_filter_tiles, len(corners), out.size, *arguments)
+    return np.ascontiguousarray(out.reshape(-1, height, width, 4).transpose(1, 2, 0, 3))

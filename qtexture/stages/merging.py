@@ -198,6 +198,11 @@ def apply_merges(labels: Array, order: list[Merge]) -> Array:
     (H, W) ndarray of int32
         `labels`, with each `absorbed` label replaced by the `kept` one.
 
+    References
+    ----------
+    .. [1] L. Shi and B. Funt, "Quaternion color texture segmentation", Computer Vision and Image
+       Understanding 107, 88-96, 2007, Eq. 10.
+
     Examples
     --------
     >>> import numpy as np

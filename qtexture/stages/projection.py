@@ -11,11 +11,10 @@ from ..quaternion.algebra import STRUCTURE_CONSTANTS, conjugate, validate_quater
 from .correlation import correlate_directly
 from .fourier import correlate_by_fourier
 
-# The Fourier path's cost per pixel and per call, in taps of the direct path.
-_FOURIER_TAPS, _FOURIER_SETUP = 100, 1e6
+_MIN_FOURIER_WINDOW = 7  # the direct path is faster for smaller windows
 
 
-def to_real_weights(basis: Array) -> Array:
+def _convert_to_real_weights(basis: Array) -> Array:
     """Return the product of conj(basis) with a pure quaternion as weights, (d, 3, w, w, 4)."""
     weights = np.tensordot(conjugate(basis), STRUCTURE_CONSTANTS[:, 1:], 1)
     return np.ascontiguousarray(np.moveaxis(weights, 3, 1))
@@ -31,13 +30,18 @@ def project(image: ArrayLike, basis: ArrayLike, path: str = "auto") -> Array:
     basis : (d, w, w, 4) array_like
         The basis vectors, as square windows whose centre is the pixel w // 2.
     path : {"auto", "direct", "fourier"}, default "auto"
-        The algorithm. "auto" chooses the faster one for the sizes.
+        The algorithm. "auto" chooses the faster one for the window size.
 
     Returns
     -------
     (H, W, d, 4) ndarray
         The sum of conj(basis) times pixel over each window: float64 if `image` is, otherwise
         float32.
+
+    References
+    ----------
+    .. [1] L. Shi and B. Funt, "Quaternion color texture segmentation", Computer Vision and Image
+       Understanding 107, 88-96, 2007, section 3.
 
     Examples
     --------
@@ -57,11 +61,13 @@ def project(image: ArrayLike, basis: ArrayLike, path: str = "auto") -> Array:
     if basis.shape[1] != basis.shape[2]:
         raise ParameterError("basis", f"must have square windows, not the shape {basis.shape}")
     dtype = np.float64 if image.dtype.type is np.float64 else np.float32
-    image, weights = as_contiguous(image, dtype), to_real_weights(basis.astype(dtype))
-    is_fft_faster = basis.shape[1] ** 2 > _FOURIER_TAPS + _FOURIER_SETUP / image[..., 0].size
+    image, basis = as_contiguous(image, dtype), basis.astype(dtype)
+    is_fft_faster = basis.shape[1] >= _MIN_FOURIER_WINDOW
     if path == "auto" and is_fft_faster and np.isfinite(image).all():  # an FFT spreads NaN
         path = "fourier"
-    return (correlate_by_fourier if path == "fourier" else correlate_directly)(image, weights)
+    if path == "fourier":
+        return correlate_by_fourier(image, conjugate(basis))
+    return correlate_directly(image, _convert_to_real_weights(basis))
 
 
 class ConvolutionTerms(NamedTuple):
@@ -93,6 +99,11 @@ def convolution_terms(image: ArrayLike, filter: ArrayLike) -> ConvolutionTerms:
         A named tuple of (H, W, 4) arrays: `conv1` (Eq. 7, dot products), `conv2` (Eq. 8, the
         filter's real part) and `conv3` (Eq. 9, cross products). Its `total` is the convolution.
 
+    References
+    ----------
+    .. [1] L. Shi and B. Funt, "Quaternion color texture segmentation", Computer Vision and Image
+       Understanding 107, 88-96, 2007, Eqs. 6 to 9.
+
     Examples
     --------
     >>> import numpy as np
@@ -103,8 +114,11 @@ def convolution_terms(image: ArrayLike, filter: ArrayLike) -> ConvolutionTerms:
     True
     """
     # Convolution with a filter is projection on its flipped conjugate.
+    # Convolution with a filter is projection on its flipped conjugate.
     basis = conjugate(validate_quaternions("filter", filter, ("w", "w")))[::-1, ::-1]
-    real = np.array([1, 0, 0, 0], np.int8)
-    parts = project(image, np.stack([basis * real, basis * (1 - real)]))
+    is_real = np.array([True, False, False, False])
+    parts = project(image, np.stack([basis * is_real, basis * ~is_real]))
     from_real, from_imaginary = parts[:, :, 0], parts[:, :, 1]
-    return ConvolutionTerms(-from_imaginary * real, from_real, from_imaginary * (1 - real))
+    return ConvolutionTerms(
+        conv1=-from_imaginary * is_real, conv2=from_real, conv3=from_imaginary * ~is_real
+    )

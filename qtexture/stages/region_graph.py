@@ -52,12 +52,12 @@ def create_graph(edges: Array, node_count: int) -> RegionGraph:
 def update_queue(graph: RegionGraph, edge: int) -> None:
     """Restore the order of the queue after a change to the cost or tie key of `edge`."""
     costs, tie_keys, tree = graph.costs, graph.tie_keys, graph.tree
-    index = (len(costs) + edge) >> 1
+    index = (len(costs) + edge) // 2
     while index:
         a, b = tree[2 * index], tree[2 * index + 1]
         is_first = tie_keys[a] < tie_keys[b] if costs[a] == costs[b] else costs[a] < costs[b]
         tree[index] = a if is_first else b
-        index >>= 1
+        index //= 2
 
 
 @inner
@@ -71,7 +71,7 @@ def contract_nodes(graph: RegionGraph, kept: int, absorbed: int) -> int:
     for node in (kept, absorbed):
         endpoint = graph.first_endpoints[node]
         while endpoint >= 0:
-            edge, side, following = endpoint >> 1, endpoint & 1, next_endpoints[endpoint]
+            edge, side, following = endpoint // 2, endpoint % 2, next_endpoints[endpoint]
             neighbour = edges[edge, 1 - side]
             if neighbour >= 0:
                 is_loop = (neighbour == kept) | (neighbour == absorbed)

@@ -1,12 +1,19 @@
 """Sampling of square windows from an image, as quaternion vectors."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from .._core.arrays import Array
-from .._core.jit import nonallocating
-from ..quaternion.planar import create_planes
+from .._core.arrays import Array, as_contiguous
+from .._core.jit import inner, nonallocating, serial
+from .._core.simd import LANES, load, splat, store, sum_lanes
+from .._core.threads import map_parallel
+from ..quaternion.algebra import multiply
+from ..quaternion.eigen import Operator
+from ..quaternion.planar import load_quaternions, store_quaternions
 
 SAMPLINGS = ("overlapping", "abutting", "random")
+_BATCH_SIZE = 900  # windows per task; fixed, so that the sums do not depend on the thread count
+_IMAGINARY_UNITS = np.eye(4, dtype=np.float32)[1:]
 
 
 def get_grid_corners(shape: tuple[int, ...], window: int, stride: int) -> Array:
@@ -26,27 +33,90 @@ def sample_window_corners(
     return corners
 
 
-@nonallocating
-def _copy_windows(image: Array, corners: Array, window: int, out: Array) -> None:
-    """Fill the imaginary parts of `out`, (N, window², 4). A grey image supplies all three."""
-    green, blue = min(1, image.shape[2] - 1), image.shape[2] - 1
-    for n in range(len(corners)):
-        for dy in range(window):
-            source, target = image[corners[n, 0] + dy, corners[n, 1] :], out[n, dy * window :]
-            for dx in range(window):
-                target[dx, 1], target[dx, 2] = source[dx, 0], source[dx, green]
-                target[dx, 3] = source[dx, blue]
-
-
 def extract_quaternion_windows(image: Array, corners: Array, window: int) -> Array:
     """Return windows of an (H, W, 3) or (H, W, 1) image as pure quaternions, (N, window², 4)."""
-    out = np.zeros((len(corners), window**2, 4), np.float32)
-    _copy_windows(image, corners, window, out)
-    return out
+    windows = sliding_window_view(image, (window, window), axis=(0, 1))[tuple(corners.T)]
+    out = np.zeros((len(corners), window, window, 4), np.float32)
+    out[..., 1:] = windows.transpose(0, 2, 3, 1)
+    return out.reshape(len(corners), -1, 4)
 
 
-def extract_planar_windows(image: Array, corners: Array, window: int) -> Array:
-    """Return `extract_quaternion_windows` in the layout of `quaternion.planar`."""
-    planes = create_planes(len(corners), window**2, np.float32)
-    _copy_windows(image, corners, window, planes.swapaxes(1, 2))
-    return planes
+@nonallocating
+def _sum_windows(pixels: Array, starts: Array, offsets: Array, sums: Array) -> None:
+    for start in starts:
+        for index in range(len(offsets)):
+            total = load(sums, index * LANES) + load(pixels, start + offsets[index])
+            store(sums, index * LANES, total)
+
+
+@inner
+def _accumulate_windows(
+    pixels: Array, starts: Array, offsets: Array, mean: Array, weights: Array, sums: Array
+) -> None:
+    """Add x (xᵀ `weights`) to `sums`, both (4, len(mean)), for each centred real window x."""
+    window = np.empty_like(mean)
+    for start in starts:
+        real = i = j = k = splat(np.float32(0))
+        for index in range(len(offsets)):
+            x = load(pixels, start + offsets[index]) - load(mean, index * LANES)
+            store(window, index * LANES, x)
+            w = load_quaternions(weights, index * LANES)
+            real, i, j, k = real + x * w[0], i + x * w[1], j + x * w[2], k + x * w[3]
+        real, i = splat(sum_lanes(real)), splat(sum_lanes(i))
+        j, k = splat(sum_lanes(j)), splat(sum_lanes(k))
+        for index in range(0, len(window), LANES):
+            x, s = load(window, index), load_quaternions(sums, index)
+            store_quaternions(
+                sums, index, (s[0] + x * real, s[1] + x * i, s[2] + x * j, s[3] + x * k)
+            )
+
+
+@serial
+def _multiply_by_scatter(
+    pixels: Array, starts: Array, offsets: Array, mean: Array, window: int, vector: Array
+) -> Array:
+    """Return the sum of x (xᴴ `vector`) over the centred windows x, in planar layout."""
+    weights, sums = np.zeros((4, len(mean)), np.float32), np.zeros((4, len(mean)), np.float32)
+    row_pitch, result = len(mean) // window, np.zeros_like(vector)
+    # A colour is a real combination of the units i, j and k, whose conjugates are their negatives.
+    for channel in range(3):
+        unit = _IMAGINARY_UNITS[channel]
+        for entry in range(window * window):
+            index = entry // window * row_pitch + 3 * (entry % window) + channel
+            product = multiply(unit, vector[:, entry])
+            for part in range(4):
+                weights[part, index] = -product[part]
+    _accumulate_windows(pixels, starts, offsets, mean, weights, sums)
+    for channel in range(3):
+        unit = _IMAGINARY_UNITS[channel]
+        for entry in range(window * window):
+            index = entry // window * row_pitch + 3 * (entry % window) + channel
+            product = multiply(unit, sums[:, index])
+            for part in range(4):
+                result[part, entry] += product[part]
+    return result
+
+
+def create_scatter_operator(image: Array, corners: Array, window: int) -> Operator:
+    """Return the product with the scatter matrix of the centred windows of (H, W, 3) `image`.
+
+    The windows are read from the image, which fits in the cache when their copies would not.
+    Each row of a window is read as whole SIMD vectors, whose surplus values get zero weights.
+    """
+    pixels, row_size = np.append(as_contiguous(image), np.zeros(LANES, np.float32)), image[0].size
+    starts = corners @ (row_size, 3)
+    offsets = np.add.outer(np.arange(window) * row_size, np.arange(0, 3 * window, LANES)).ravel()
+    batches = [starts[first : first + _BATCH_SIZE] for first in range(0, len(starts), _BATCH_SIZE)]
+    sums = np.zeros((len(batches), len(offsets) * LANES), np.float32)
+    for batch, batch_sums in zip(batches, sums, strict=True):
+        _sum_windows(pixels, batch, offsets, batch_sums)
+    mean = sums.sum(axis=0) / np.float32(len(starts))
+
+    def add_scatter_product(target: Array, vector: Array) -> None:
+        for product in map_parallel(
+            lambda batch: _multiply_by_scatter(pixels, batch, offsets, mean, window, vector),
+            batches,
+        ):
+            target += product
+
+    return add_scatter_product

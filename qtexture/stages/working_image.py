@@ -1,6 +1,6 @@
 """The reduced copy of an image that a published method works on, and its valid pixels."""
 
-from .._core.arrays import Array
+from .._core.arrays import Array, enable_memory_reuse
 from .._core.validation import check_choice, check_min_size
 from . import resizing
 
@@ -15,6 +15,7 @@ def reduce_image(
 
     No side may be shorter than `window`. The default is the size that the baselines' windows suit.
     """
+    enable_memory_reuse()
     check_min_size(image.shape, window)
     if not check_choice("resize", resize, (True, False)):
         return image, valid_mask

@@ -23,7 +23,7 @@ image[..., 0] += 0.3 * (y > 120) * (x // 3 % 2)
 
 def compute_digest(task):
     if task == "hamilton":  # large enough for Numba's pool
-        result = qt.hamilton(*np.random.default_rng(0).integers(9, size=(2, 300_000, 4)))
+        result = qt.hamilton(*np.random.default_rng(0).integers(9, size=(2, 1_100_000, 4)))
     else:
         result = qt.segment(image, task, 4)
     return hashlib.sha1(result.tobytes()).hexdigest()

@@ -25,7 +25,9 @@ def compute_loss(vectors):
 def test_block_scatters_equal_sums_of_outer_products():
     rng = np.random.default_rng(0)
     image, valid_mask = rng.random((14, 15, 3)), rng.random((14, 15)) < 0.9
-    scatters = panjwani_healey.compute_block_scatters(np.moveaxis(image, -1, 0), valid_mask, 4, 0.5)
+    scatters = panjwani_healey.compute_square_scatters(
+        np.moveaxis(image, -1, 0), valid_mask, 4, 0.5
+    )
     vectors = compute_vectors(image) * valid_mask[..., None]
     for row, column in np.ndindex(4, 4):
         z = vectors[4 * row : 4 * row + 4, 4 * column : 4 * column + 4].reshape(-1, 16)
@@ -49,7 +51,7 @@ def test_merging_equals_greedy_least_squares(min_count, max_cost):
         if cost > max_cost:
             break
         labels[labels == b] = a
-    scatters = panjwani_healey.compute_block_scatters(np.moveaxis(image, -1, 0), None, 8, 0.0)
+    scatters = panjwani_healey.compute_square_scatters(np.moveaxis(image, -1, 0), None, 8, 0.0)
     expected = np.unique(labels[::8, ::8], return_inverse=True)[1]
     assert 0 < expected.max() < 11
-    assert_array_equal(panjwani_healey.merge_blocks(scatters, min_count, max_cost), expected)
+    assert_array_equal(panjwani_healey.merge_squares(scatters, min_count, max_cost), expected)

@@ -23,9 +23,16 @@ def test_projection_paths_agree_with_the_definition(path, dtype, tolerance, shap
     assert_allclose(result, naive.project(image, basis), atol=tolerance)
 
 
+@pytest.mark.parametrize("window", [13, 31, 32, 70])  # tiles of even and odd powers of two
+def test_the_fourier_path_matches_the_direct_one_for_each_tile_size(window):
+    image, basis = create_noise(150, 210, 3), create_quaternions(1, window, window) / window
+    expected = qt.project(image.astype(float), basis, "direct")
+    assert_allclose(qt.project(image, basis, "fourier"), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("path", ["direct", "fourier"])
 def test_a_large_image_matches_scipy(path):  # large enough for Numba's pool
-    image, basis = create_noise(520, 530, 3), create_quaternions(1, 3, 3) * [1, 0, 0, 0]
+    image, basis = create_noise(1030, 1020, 3), create_quaternions(1, 3, 3) * [1, 0, 0, 0]
     expected = ndimage.correlate(image, basis[0, :, :, :1], mode="mirror")
     assert_allclose(qt.project(image, basis, path)[:, :, 0, 1:], expected, atol=1e-4)
 
