@@ -1,118 +1,128 @@
-"""Read GeoJSON annotations from QuPath or QGIS, and rasterise them by window."""
+"""Locate annotations on an image, and rasterise them by window."""
 
-import json
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
-from itertools import chain
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import shapely
-from rasterio import Affine, features, warp
+from rasterio import Affine, features
 
 from .._core.arrays import Array
-from .._core.windows import Window, get_window_shape
+from .._core.windows import Window, get_full_window, get_window_shape
+from .annotation_formats import Annotations, read_annotations
 from .atomic import PathLike
-from .raster import ImageFileError, Raster
+from .coordinates import FLIP_Y, apply_affine, convert_to_pixels, get_map_crs
+from .raster import ImageFileError, Raster, check_same_size
 
 _LINE_RADIUS = 1.5  # pixels; lines and points have no width of their own
 _LONGITUDE_LATITUDE = "OGC:CRS84"
+_NO_PAGE = 0
 
 
-class Annotations:
-    """The features of a GeoJSON file, as areas in the pixel coordinates of `image`."""
+class PixelShapes:
+    """The features of an annotation file, as areas in the pixel coordinates of an image."""
 
-    def __init__(self, path: PathLike, image: Raster) -> None:
-        geometries, self.properties, crs = _parse_features(path)
-        frame = shapely.box(0, 0, image.shape[1], image.shape[0])
-        candidates = _iterate_pixel_geometries(geometries, crs, image)
-        if crs is None and any("objectType" in each for each in self.properties):
-            candidates = chain([geometries], candidates)  # QuPath ignores georeferencing
-        for candidate in candidates:
-            if shapely.intersects(frame, candidate).any():
-                break
-        else:
-            raise ImageFileError(f"{path} has no feature that lies inside {image.name}")
-        is_thin = shapely.get_dimensions(candidate) < 2
-        candidate[is_thin] = shapely.buffer(candidate[is_thin], _LINE_RADIUS, quad_segs=2)
-        self.geometries, self._bounds = candidate, shapely.bounds(candidate)
+    def __init__(self, annotations: Annotations, image: Raster) -> None:
+        self._planes = [feature.plane for feature in annotations.features]
+        self._program = annotations.program
+        geometries = _convert_to_image(annotations, image)
+        is_thin = shapely.area(geometries) == 0
+        geometries[is_thin] = shapely.buffer(geometries[is_thin], _LINE_RADIUS, quad_segs=2)
+        self._geometries, self._bounds = geometries, shapely.bounds(geometries)
         # Smaller features are drawn last, so that one inside another keeps its class.
-        self._drawing_order = np.argsort(-shapely.area(candidate), kind="stable")
+        self._drawing_order = np.argsort(-shapely.area(geometries), kind="stable")
+
+    @property
+    def has_planes(self) -> bool:
+        """Whether any feature states its position in a stack."""
+        return any(self._planes)
+
+    def find_pages(self, image: Raster, default_page: int) -> Array:
+        """Return each feature's page, or `_NO_PAGE` if `image` has none at its position."""
+        # QuPath omits the plane of the first page.
+        planes = [p or ((0, 0) if self._program == "qupath" else None) for p in self._planes]
+        # On a 2-D image, ImageJ's position is a channel. One plane is that of an exported page.
+        if image.page_count == 1 and (self._program == "imagej" or len(set(planes)) == 1):
+            return np.ones(len(planes), int)
+        pages = {p: image.find_page(*p) if p else default_page for p in set(planes)}
+        return np.array([pages[plane] or _NO_PAGE for plane in planes], int)
+
+    def overlaps(self, window: Window) -> Array:
+        """Return whether each feature's bounding box overlaps `window`."""
+        rows, columns = window
+        starts_before_end = (self._bounds[:, :2] < (columns.stop, rows.stop)).all(axis=1)
+        return starts_before_end & (self._bounds[:, 2:] > (columns.start, rows.start)).all(axis=1)
 
     def rasterize(self, window: Window, values: Array) -> Array | None:
         """Draw each feature with its entry of `values`, unless that is 0.
 
         Returns an int32 array for `window`, or None if no feature's bounding box reaches it.
         """
-        rows, columns = window
-        is_drawn = (self._bounds[:, :2] <= (columns.stop, rows.stop)).all(axis=1) & (values > 0)
-        is_drawn &= (self._bounds[:, 2:] >= (columns.start, rows.start)).all(axis=1)
+        is_drawn = self.overlaps(window) & (values > 0)
         indices = self._drawing_order[is_drawn[self._drawing_order]]
         if not len(indices):
             return None
         return features.rasterize(
-            zip(self.geometries[indices], values[indices].tolist(), strict=True),
+            zip(self._geometries[indices], values[indices].tolist(), strict=True),
             get_window_shape(window),
-            transform=Affine.translation(columns.start, rows.start),
+            transform=Affine.translation(window[1].start, window[0].start),
             dtype=np.int32,
         )
 
+
+@dataclass(frozen=True)
+class _AnnotationMask:
+    """The pixels that the features on the page of `image` cover."""
+
+    shapes: PixelShapes
+    values: Array  # 1 for a feature on the page, and otherwise 0
+
+    def select_page(self, image: Raster) -> Any:
+        if not self.shapes.has_planes:
+            return self
+        is_on_page = self.shapes.find_pages(image, default_page=image.page) == image.page
+        return replace(self, values=is_on_page.astype(int))
+
     def __getitem__(self, window: Window) -> Array:
-        """Return the mask of the pixels of `window` that any feature covers."""
-        covered = self.rasterize(window, np.ones(len(self.geometries), int))
+        covered = self.shapes.rasterize(window, self.values)
         return np.zeros(get_window_shape(window), bool) if covered is None else covered > 0
 
 
-def _parse_features(path: PathLike) -> tuple[Array, list[dict[str, Any]], str | None]:
-    """Return the non-empty geometries, their properties, and the name of any declared CRS."""
-    try:
-        document = json.loads(Path(path).read_bytes())
-        if isinstance(document, list):  # QuPath's export without "as FeatureCollection"
-            document = {"features": document}
-        items = [
-            item if "geometry" in item else {"geometry": item}
-            for item in document.get("features", [document])
-        ]
-        items = [item for item in items if item["geometry"]]
-        geometries = np.array([shapely.geometry.shape(item["geometry"]) for item in items], object)
-        crs = (document.get("crs") or {}).get("properties", {}).get("name")
-        properties = [dict(item.get("properties") or {}) for item in items]
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        shapely.errors.ShapelyError,
-    ) as error:
-        raise ImageFileError(f"{path} is not valid GeoJSON ({error})") from error
-    if not np.isfinite(shapely.get_coordinates(geometries)).all():
-        raise ImageFileError(f"{path} has a coordinate that is NaN or infinite")
-    indices = np.flatnonzero(~shapely.is_empty(geometries))
-    return shapely.force_2d(geometries[indices]), [properties[i] for i in indices], crs
+def open_annotation_mask(path: PathLike, image: Raster) -> Any:
+    """Open an annotation file as the mask of `image`."""
+    shapes = PixelShapes(read_annotations(path), image)
+    is_inside = shapes.overlaps(get_full_window(image.shape))
+    if not is_inside.any():
+        raise ImageFileError(f"{path} has no feature that lies inside {image.name}")
+    return _AnnotationMask(shapes, np.ones(len(is_inside), int)).select_page(image)
 
 
-def _iterate_pixel_geometries(geometries: Array, crs: str | None, image: Raster) -> Iterator[Array]:
-    """Yield `geometries` in pixels, for each coordinate system that the file may be in."""
-    convert = partial(shapely.transform, interleaved=False)
-    transform, image_crs = image.metadata.transform, image.metadata.crs
-    if transform is not None:
+def _convert_to_image(annotations: Annotations, image: Raster) -> Array:
+    """Return the geometries in the pixel coordinates of `image`."""
+    geometries = shapely.force_2d(np.array([f.geometry for f in annotations.features], object))
+    points, metadata = shapely.get_coordinates(geometries), image.metadata
+    if annotations.program == "labelme" or not len(points):  # LabelMe applies EXIF orientation
+        check_same_size(str(annotations.path), annotations.image_shape or image.shape, image)
+        return geometries
+    from_stored = ~Affine(*metadata.to_stored)
+    if annotations.program != "gis":
+        return apply_affine(geometries, from_stored)
 
-        def to_pixels(x: Array, y: Array) -> Any:
-            return ~transform @ (np.asarray(x), np.asarray(y))
-
-        # GDAL would download a CRS that is given as a URL.
-        if image_crs and not str(crs).lower().startswith(("http", "/vsi")):
-            reproject = partial(warp.transform, crs or _LONGITUDE_LATITUDE, image_crs)
-            reprojected = None
-            with suppress(Exception):  # GDAL's private error types: no valid longitude or latitude
-                reprojected = convert(geometries, lambda x, y: to_pixels(*reproject(x, y)))
-            if reprojected is not None:
-                yield reprojected
-        if not (crs and image_crs):
-            yield convert(geometries, to_pixels)
-    if crs is None:
-        yield geometries
-    if transform is None:
-        yield convert(geometries, lambda x, y: (x, -y))  # QGIS draws a plain image below y = 0
+    crs, fits_degrees = annotations.crs, bool((abs(points) <= (180, 90)).all())
+    if metadata.is_georeferenced:
+        image_crs = get_map_crs(metadata)
+        if not crs and fits_degrees and image_crs and image_crs.is_projected:
+            crs = _LONGITUDE_LATITUDE  # RFC 7946
+        try:
+            return convert_to_pixels(geometries, crs, metadata)
+        except RuntimeError as error:  # the base of pyproj's exceptions
+            raise ImageFileError(
+                f"{annotations.path} cannot be reprojected onto {image.name} ({error})"
+            ) from error
+    is_below_origin = np.median(points[:, 1]) < 0
+    is_within_one_pixel = fits_degrees and 0 < np.ptp(points, axis=0).max() < 1
+    if is_within_one_pixel or (crs and not is_below_origin):
+        raise ImageFileError(
+            f"{annotations.path} is in map coordinates, but {image.name} is not georeferenced"
+        )
+    return apply_affine(geometries, from_stored @ FLIP_Y if is_below_origin else from_stored)

@@ -194,7 +194,11 @@ def _open_ome_zarr(name: str, path: str, options: ReadOptions) -> Raster:
         {axis["name"]: (step, axis.get("unit")) for axis, step in zip(axes, steps, strict=True)},
     )
     channels = (attributes.get("omero") or {}).get("channels", ())
-    return replace(raster, band_names=tuple(str(each.get("label") or "") for each in channels))
+    return replace(
+        raster,
+        band_names=tuple(str(each.get("label") or "") for each in channels),
+        metadata=replace(raster.metadata, container="ome-zarr"),
+    )
 
 
 def _multiply_scales(transformations: list[dict[str, Any]]) -> Any:
@@ -220,10 +224,7 @@ def open_array_raster(
     samples = ArraySamples(open_array, array, axes, page_index)
     check_decoded_size(f"a chunk of {name}", (*samples.chunks, 1))
     (width, x_unit), (height, y_unit) = (scales.get(axis, (0, None)) for axis in "xy")
-    return Raster(
-        name,
-        samples,
-        alpha_band={2: 1, 4: 3}.get(samples.shape[2]),
-        metadata=SpatialMetadata().calibrate(create_pixel_size(width, height, x_unit, y_unit)),
-        stack_axes=stack_axes,
-    ).select_bands(options)
+    pixel_size = create_pixel_size(width, height, x_unit, y_unit)
+    metadata = SpatialMetadata(stack_axes=stack_axes).calibrate(pixel_size)
+    alpha_band = {2: 1, 4: 3}.get(samples.shape[2])
+    return Raster(name, samples, alpha_band=alpha_band, metadata=metadata).select_bands(options)

@@ -57,7 +57,8 @@ def open_common(name: str, header: bytes, options: ReadOptions) -> Raster | None
             # Pillow scales these samples to 8 bits, which would change a label map's values.
             values, bit_depth = values // (255 // (2**png_bit_depth - 1)), png_bit_depth
         palette = _get_palette(image) if image.mode == "P" else None
-        metadata = _read_metadata(name, image)
+        stack_axes = (StackAxis("t", page_count),) if page_count > 1 else ()
+        metadata = replace(_read_metadata(name, image), stack_axes=stack_axes)
         orientation = resolve_orientation(image.getexif().get(ExifTags.Base.Orientation), metadata)
         is_lossy = image.format in ("JPEG", "AVIF", *_PHOTOGRAPH_FORMATS) or (
             image.format == "WEBP" and bool(_LOSSY_WEBP_CHUNK.search(Path(name).read_bytes()))
@@ -72,7 +73,6 @@ def open_common(name: str, header: bytes, options: ReadOptions) -> Raster | None
         and len(palette) == 256
         and bool((palette[:, :3] == _INVERTED_GRAY_RAMP).all()),
         is_lossy=is_lossy,
-        stack_axes=(StackAxis("t", page_count),) if page_count > 1 else (),
         orientation=orientation,
         metadata=metadata.orient(orientation, values.shape),
     ).select_bands(options, is_alpha_declared=True)

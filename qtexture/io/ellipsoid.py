@@ -14,7 +14,7 @@ from .._core.windows import Window, get_window_shape
 
 _MAX_PROJECTION_ERROR = 0.01
 # The scale is constant over a group of pixels that is at most this wide.
-_MAX_GROUP_METRES, _MAX_GROUP_PIXELS = 1000, 64
+_MAX_GROUP_METRES, _MAX_GROUP_PIXELS = 1000, 16
 _EARTH_RADIUS = 6.4e6  # metres; only sets the size of a group
 _DIFFERENCE_STEP = 0.05  # of a group's side
 

@@ -41,13 +41,13 @@ def _ignore_missing_georeferencing() -> Iterator[None]:
 
 
 @contextmanager
-def _open_dataset(source: str, drivers: Sequence[str]) -> Iterator[Any]:
-    """Open an absolute path or a subdataset with one of `drivers`, without network access."""
+def _open_dataset(source: str) -> Iterator[Any]:
+    """Open an absolute path or a subdataset with a local driver, and without network access."""
     import rasterio
 
     with rasterio.Env(**OFFLINE_OPTIONS):
         with _ignore_missing_georeferencing():
-            dataset = rasterio.io.DatasetReader(source, driver=list(drivers))
+            dataset = rasterio.io.DatasetReader(source, driver=LOCAL_DRIVERS)
         with dataset:
             yield dataset
 
@@ -56,7 +56,7 @@ class _DatasetSamples:
     """The `Samples` of a GDAL dataset. It is opened for each read, which bounds GDAL's cache."""
 
     def __init__(self, source: str, dataset: Any) -> None:
-        self.source, self.driver = source, dataset.driver
+        self.source = source
         self.shape = dataset.height, dataset.width, dataset.count
         self.chunks, self.dtype = dataset.block_shapes[0], np.result_type(*dataset.dtypes)
         flags = {flag.name for flags in dataset.mask_flag_enums for flag in flags}
@@ -70,7 +70,7 @@ class _DatasetSamples:
     def read(self, window: Window, bands: Sequence[int]) -> MaskedImage:
         indexes = [band + 1 for band in bands]
         bounds = tuple((int(span.start), int(span.stop)) for span in window)
-        with _open_dataset(self.source, [self.driver]) as dataset:
+        with _open_dataset(self.source) as dataset:
             if len(set(dataset.dtypes)) == 1:
                 planes = dataset.read(indexes, window=bounds)
             else:  # a VRT's bands may differ in type, and rasterio reads only one type at once
@@ -78,7 +78,7 @@ class _DatasetSamples:
             image = MaskedImage(np.moveaxis(planes, 0, -1), None)
             masks = dataset.read_masks(indexes, window=bounds) if self.has_mask else None
         if self.mask_path:
-            with _open_dataset(self.mask_path, ["GTiff"]) as dataset:
+            with _open_dataset(self.mask_path) as dataset:
                 image = image.apply_mask(dataset.read(1, window=bounds) > 0)
         return image if masks is None else apply_band_masks(image, np.moveaxis(masks, 0, -1))
 
@@ -86,9 +86,9 @@ class _DatasetSamples:
 class _DatasetArray:
     """A 3-D variable of an HDF5 or NetCDF file, whose first axis GDAL presents as bands."""
 
-    def __init__(self, source: str, driver: str) -> None:
-        self.source, self.driver = source, driver
-        with _open_dataset(source, [driver]) as dataset:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        with _open_dataset(source) as dataset:
             self.shape, self.dtype = (dataset.count, *dataset.shape), dataset.dtypes[0]
 
     def __getitem__(self, key: tuple[int | slice, ...]) -> Array:
@@ -97,7 +97,7 @@ class _DatasetArray:
             for size, index in zip(self.shape, key, strict=True)
         )
         bounds = (rows[0], rows[-1] + 1), (columns[0], columns[-1] + 1)
-        with _open_dataset(self.source, [self.driver]) as dataset:
+        with _open_dataset(self.source) as dataset:
             values = dataset.read([band + 1 for band in bands], window=bounds)
         return values[tuple(0 if isinstance(index, int) else slice(None) for index in key)]
 
@@ -113,23 +113,24 @@ def open_gdal(name: str, options: ReadOptions, variable: str | None = None) -> R
         if "not recognized as" not in str(error):
             raise
         raise ImageFileError(f"{name} is not an image in a supported format") from None
-    with _open_dataset(source, LOCAL_DRIVERS) as dataset:
+    with _open_dataset(source) as dataset:
         if dataset.driver == "ENVI":
             _check_envi_size(name, dataset)
         # NetCDF names the dimensions besides y and x; HDF5 names none.
         dimensions = dataset.tags().get("NETCDF_DIM_EXTRA", "").strip("{}")
         if dataset.count > 1 and (dimensions or dataset.driver == "HDF5Image"):
-            open_array = partial(_DatasetArray, source, dataset.driver)
+            open_array = partial(_DatasetArray, source)
             axis_names = (dimensions, "y", "x") if dimensions else None
             raster = open_array_raster(name, open_array, axis_names, options)
-            return replace(raster, nodata=dataset.nodata, metadata=_get_georeferencing(dataset))
+            metadata = replace(_get_georeferencing(dataset), stack_axes=raster.stack_axes)
+            return replace(raster, nodata=dataset.nodata, metadata=metadata)
     get_page_index(name, 1, options.page)
-    return open_dataset_raster(name, LOCAL_DRIVERS, source).select_bands(options)
+    return open_dataset_raster(name, source).select_bands(options)
 
 
 def _find_source(name: str, variable: str | None) -> str:
     """Return GDAL's name for the image in the file `name`."""
-    with _open_dataset(os.path.abspath(name), LOCAL_DRIVERS) as dataset:
+    with _open_dataset(os.path.abspath(name)) as dataset:
         if dataset.count and (variable is None or dataset.driver in ("HDF5Image", "netCDF")):
             if variable is None:
                 return dataset.name
@@ -154,10 +155,10 @@ def _check_envi_size(name: str, dataset: Any) -> None:
         raise ImageFileError(f"{name} is truncated: its header declares {size} bytes of data")
 
 
-def open_dataset_raster(name: str, drivers: Sequence[str], source: str | None = None) -> Raster:
+def open_dataset_raster(name: str, source: str | None = None) -> Raster:
     """Open a file, or its subdataset `source`, with GDAL. The caller selects the bands."""
     source = source or os.path.abspath(name)
-    with _open_dataset(source, drivers) as dataset:
+    with _open_dataset(source) as dataset:
         samples, structure = _DatasetSamples(source, dataset), dataset.tags(ns="IMAGE_STRUCTURE")
         check_decoded_size(f"a strip or tile of {name}", (*samples.chunks, dataset.count))
         roles = [role.name for role in dataset.colorinterp]
@@ -190,11 +191,11 @@ def has_sidecar(name: str) -> bool:
     )
 
 
-def read_georeferencing(name: str, driver: str | None) -> SpatialMetadata:
+def read_georeferencing(name: str, driver: str | None = "GTiff") -> SpatialMetadata:
     """Read the georeferencing of a file whose samples another library decodes."""
-    if driver not in ("GTiff", "PNG", "JPEG", "WEBP", "BMP", "GIF"):
+    if driver not in LOCAL_DRIVERS:
         return SpatialMetadata()
-    with _open_dataset(os.path.abspath(name), [driver]) as dataset:
+    with _open_dataset(os.path.abspath(name)) as dataset:
         return _get_georeferencing(dataset)
 
 

@@ -54,7 +54,7 @@ def check_sources_are_local(name: str, open_dataset: Callable[..., Any]) -> None
                 pending.append(path)
                 continue
             try:
-                with open_dataset(os.path.abspath(path), LOCAL_DRIVERS):
+                with open_dataset(os.path.abspath(path)):
                     pass
             except OSError as error:
                 raise ImageFileError(

@@ -1,8 +1,10 @@
-"""Read marker files (painted layers, label maps or GeoJSON), and number their classes."""
+"""Read marker files (painted layers, label maps or annotations), and number their classes."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain, count
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +12,17 @@ from scipy.sparse import coo_array
 
 from .._core.arrays import Array
 from .._core.palette import Color
-from .._core.windows import Window, iterate_windows
+from .._core.windows import Window, get_full_window, iterate_windows
 from .atomic import PathLike
-from .masks import GEOJSON_SUFFIXES, SCAN_WINDOW_SHAPE
+from .masks import SCAN_WINDOW_SHAPE, is_annotation_file, open_companion, select_companion_page
 from .painted import COLOR_TOLERANCE, PaintedLayer
-from .raster import ImageFileError, Raster, check_same_size
-from .reading import open_raster
+from .raster import ImageFileError, Raster
+from .work_file import read_saved_classes
 
 MAX_PIXELS_PER_CLASS = 2**20  # a class with more marker pixels is subsampled at random
-_CLASS_PROPERTIES = ("classification", "class", "class_name", "label", "name")
+_CLASS_FIELDS = ("classification", "class", "class_name", "label", "name")
+_BOOKKEEPING_FIELDS = {"id", "fid", "objectid", "area", "shape_area", "shape_leng", "shape_length"}
+_LOGGER = logging.getLogger("qtexture")
 
 
 class MarkerClass(NamedTuple):
@@ -36,56 +40,153 @@ class MarkerLayer(NamedTuple):
     classes: list[MarkerClass]
 
 
-def read_markers(path: PathLike, image: Raster) -> MarkerLayer:
-    """Read the markers of `image` a window at a time, in bounded memory."""
-    windows = iterate_windows(image.shape, SCAN_WINDOW_SHAPE)
-    if Path(path).suffix.lower() in GEOJSON_SUFFIXES:
-        from .annotations import Annotations
+class MarkerFile:
+    """A marker file, which may serve several pages or georeferenced images."""
 
-        annotations = Annotations(path, image)
-        feature_classes = _get_feature_classes(path, annotations.properties)
-        classes = [each for each in dict.fromkeys(feature_classes) if each is not None]
-        values = np.array([0 if c is None else classes.index(c) + 1 for c in feature_classes])
-        tiles = ((window, annotations.rasterize(window, values)) for window in windows)
+    def __init__(self, path: PathLike, class_field: str | None = None) -> None:
+        self._path, self._annotations = path, None
+        if is_annotation_file(path):
+            from .annotation_formats import read_annotations
+
+            annotations = read_annotations(path)
+            classes = _get_feature_classes(annotations, class_field)
+            self._annotations = annotations.select([each is not None for each in classes])
+            self._feature_classes = [each for each in classes if each is not None]
+
+    def has_map_coordinates(self, image: Raster) -> bool:
+        """Return whether the file is a GIS layer that can be located on `image`."""
+        is_gis_layer = self._annotations is not None and self._annotations.program == "gis"
+        return is_gis_layer and image.metadata.is_georeferenced
+
+    def read(
+        self, image: Raster, pages: Iterable[int] | None = None, is_shared: bool = False
+    ) -> dict[int, MarkerLayer]:
+        """Return the markers of those `pages` of `image` that have any, in bounded memory.
+
+        `image.page` is the default of `pages`, and the page of markers that state none. Features
+        outside `image` are reported, unless the file `is_shared` with other images.
+        """
+        pages = [image.page] if pages is None else list(pages)
+        if self._annotations is None:
+            layers = self._read_painted(image, pages)
+        else:
+            layers = self._read_features(image, pages, is_shared)
+        return {page: layer for page, layer in layers if layer.indices.nnz}
+
+    def _read_painted(self, image: Raster, pages: list[int]) -> Iterable[tuple[int, MarkerLayer]]:
+        stack, saved_classes = open_companion(self._path, image), read_saved_classes(self._path)
+        for page in pages:
+            page_image = image.select_page(page)
+            raster = select_companion_page(stack, page_image)
+            if raster is None and page != image.page:
+                continue
+            if raster is None and len(pages) > 1:
+                _LOGGER.warning(f"{self._path} is a single image, so it marks only page {page}")
+            layer = PaintedLayer(raster or stack, page_image, is_label_map=bool(saved_classes))
+            classes = [
+                MarkerClass(number, *saved_classes.get(number, (None, color)))
+                for number, color in zip(layer.numbers, layer.colors, strict=True)
+            ]
+            if classes:
+                indices = _collect_markers(layer.read_class_indices, page_image.shape)
+                yield page, MarkerLayer(indices, classes)
+
+    def _read_features(
+        self, image: Raster, pages: list[int], is_shared: bool
+    ) -> Iterable[tuple[int, MarkerLayer]]:
+        from .annotations import PixelShapes
+
+        shapes = PixelShapes(self._annotations, image)
+        feature_pages = shapes.find_pages(image, default_page=image.page)
+        is_inside = shapes.overlaps(get_full_window(image.shape))
+        is_on_pages = np.isin(feature_pages, pages)
+        skipped = {"on other pages": np.count_nonzero(~is_on_pages)}
+        if not is_shared:
+            skipped[f"outside {image.name}"] = np.count_nonzero(is_on_pages & ~is_inside)
+        _report_skipped(self._path, skipped)
+        for page in np.unique(feature_pages[is_inside & is_on_pages]).tolist():
+            values = np.zeros(len(feature_pages), int)
+            class_indices: dict[MarkerClass, int] = {}
+            for index in np.flatnonzero(is_inside & (feature_pages == page)):
+                marker_class = self._feature_classes[index]
+                values[index] = class_indices.setdefault(marker_class, len(class_indices) + 1)
+            shape = image.select_page(page).shape
+            indices = _collect_markers(partial(shapes.rasterize, values=values), shape)
+            yield page, MarkerLayer(indices, list(class_indices))
+
+
+def read_markers(path: PathLike, image: Raster, class_field: str | None = None) -> MarkerLayer:
+    """Read the markers of `image`'s page. `class_field` holds the class of an annotation."""
+    layers = MarkerFile(path, class_field).read(image)
+    if not layers:
+        missing = "feature that lies" if is_annotation_file(path) else "markers"
+        raise ImageFileError(f"{path} has no {missing} inside {image.name}")
+    return layers[image.page]
+
+
+def _report_skipped(path: PathLike, counts: Mapping[str, Any]) -> None:
+    if reasons := [f"{count} {reason}" for reason, count in counts.items() if count]:
+        _LOGGER.warning(f"{path}: skipped features: {', '.join(reasons)}")
+
+
+def _get_feature_classes(annotations: Any, class_field: str | None) -> list[MarkerClass | None]:
+    """Return each feature's class, or None for a feature that is skipped, and report those."""
+    key = _choose_class_field(annotations, class_field)
+    classes = [_parse_class(feature.fields, key) for feature in annotations.features]
+    reasons = list(map(_get_skip_reason, annotations.features, classes, strict=True))
+    _report_skipped(annotations.path, Counter(filter(None, reasons)))
+    return [None if reason else each for each, reason in zip(classes, reasons, strict=True)]
+
+
+def _choose_class_field(annotations: Any, class_field: str | None) -> str:
+    """Return `class_field`, or else a field with a usual name, or else the only field."""
+    fields = {key: None for feature in annotations.features for key in feature.fields}
+    if class_field is not None:
+        candidates = [key for key in fields if key == class_field.lower()]
+    elif usual_fields := [key for key in _CLASS_FIELDS if key in fields]:
+        candidates = usual_fields[:1]
+    elif annotations.program == "qupath":  # its other fields are no classes
+        return "classification"
     else:
-        raster = open_raster(path)
-        check_same_size(raster.name, raster.shape, image)
-        layer = PaintedLayer(raster)
-        classes = [
-            MarkerClass(number, None, color)
-            for number, color in zip(layer.numbers, layer.colors, strict=True)
-        ]
-        tiles = ((window, layer.read_class_indices(window)) for window in windows)
-    indices = _collect_markers(tiles, image.shape)
-    if not indices.nnz:
-        raise ImageFileError(f"{path} has no markers inside {image.name}")
-    return MarkerLayer(indices, classes)
-
-
-def _get_feature_classes(
-    path: PathLike, properties: list[dict[str, Any]]
-) -> list[MarkerClass | None]:
-    """Return each feature's class, or None for a feature without one."""
-    properties = [{key.lower(): value for key, value in each.items()} for each in properties]
-    key = next((key for key in _CLASS_PROPERTIES if any(p.get(key) for p in properties)), "")
-    if not key:
+        candidates = [key for key in fields if key not in _BOOKKEEPING_FIELDS]
+    if len(candidates) == 1 or not annotations.features:
+        return "".join(candidates)
+    if not fields:
         raise ImageFileError(
-            f"{path} has no classes: classify the annotations in QuPath, or add a field "
-            'named "class" in QGIS'
+            f"{annotations.path} has no classes: classify the annotations in QuPath, rename the "
+            'ROIs in ImageJ, or add a field named "class" in QGIS'
         )
+    raise ImageFileError(
+        f"{annotations.path} has the fields {', '.join(fields)}: "
+        "name the one that holds the class with --class-field"
+    )
 
-    def get_class(feature: dict[str, Any]) -> MarkerClass | None:
-        value, color = feature.get(key), None
-        if isinstance(value, dict):  # QuPath's classification
-            color = _parse_color(value.get("color"))
-            value = value.get("name") or ": ".join(value.get("names", ()))
-        if not value:
-            return None
-        if number := _parse_class_number(value):
-            return MarkerClass(number, feature.get("name") if key != "name" else None, color)
-        return MarkerClass(_parse_class_number(feature.get("class")), str(value).strip(), color)
 
-    return [get_class(feature) for feature in properties]
+def _parse_class(fields: dict[str, Any], key: str) -> MarkerClass | None:
+    value, color, number = fields.get(key), None, None
+    if isinstance(value, dict):  # QuPath's classification, beside which qtexture writes `class`
+        color, number = _parse_color(value.get("color")), _parse_class_number(fields.get("class"))
+        value = value.get("name") or ": ".join(map(str, value.get("names") or ()))
+    if value is None or not (name := str(value).strip()):
+        return None
+    if _parse_class_number(name) is None:
+        return MarkerClass(number, name, color)
+    class_name = str(fields["name"]) if key != "name" and "name" in fields else None
+    return MarkerClass(_parse_class_number(name), class_name, color)
+
+
+def _get_skip_reason(feature: Any, marker_class: MarkerClass | None) -> str | None:
+    """QuPath's own classifier learns only from unlocked annotations other than Region*."""
+    object_type = feature.fields.get("objecttype", feature.fields.get("object_type"))
+    if feature.geometry.is_empty:
+        return "without a shape"
+    if object_type not in (None, "annotation"):
+        return "detections"
+    if marker_class is None:
+        return "without a class"
+    if marker_class.name in ("Region*", "__ignore__"):  # the second is LabelMe's
+        return f"of the class {marker_class.name}"
+    return "locked" if feature.fields.get("islocked") is True else None
 
 
 def _parse_color(value: Any) -> Color | None:
@@ -95,18 +196,18 @@ def _parse_color(value: Any) -> Color | None:
 
 def _parse_class_number(value: Any) -> int | None:
     text = str(value).removesuffix(".0")
-    return int(text) if text.isdecimal() and 0 < int(text) < 2**31 else None
+    return int(text) if text.isdecimal() and len(text) < 10 else None
 
 
 def _collect_markers(
-    tiles: Iterable[tuple[Window, Array | None]], shape: tuple[int, int]
+    read_window: Callable[[Window], Array | None], shape: tuple[int, int]
 ) -> coo_array:
-    """Gather the nonzero pixels of `tiles`, at most `MAX_PIXELS_PER_CLASS` of each value."""
+    """Gather the nonzero pixels of all windows, at most `MAX_PIXELS_PER_CLASS` of each value."""
     rng = np.random.default_rng(0)
     pixels: dict[int, Array] = {}  # flat indices
     rates: dict[int, float] = {}  # the fraction of a class's pixels that is kept
-    for (rows, columns), tile in tiles:
-        if tile is None:
+    for rows, columns in iterate_windows(shape, SCAN_WINDOW_SHAPE):
+        if (tile := read_window((rows, columns))) is None:
             continue
         y, x = np.nonzero(tile)
         values, flat = tile[y, x], (y + rows.start) * shape[1] + x + columns.start
@@ -130,6 +231,8 @@ def number_markers(
     their name or colour, or else the next free number, in the order of name or hexadecimal code.
     """
     layer_classes = [layer.classes for layer in layers]
+    if any(each.number == 0 for each in chain(*layer_classes)):
+        layer_classes = [list(map(_increment_number, classes)) for classes in layer_classes]
     if any(each.number is None for each in chain(*layer_classes)):
         # Beside classes without numbers, a name or a colour identifies a class in every layer.
         layer_classes = [
@@ -151,6 +254,12 @@ def number_markers(
         markers.append(coo_array((lookup[indices.data], indices.coords), shape=indices.shape))
     by_number = {numbers[key]: each._replace(number=numbers[key]) for key, each in found.items()}
     return markers, sorted(by_number.values(), key=lambda each: each.number or 0)
+
+
+def _increment_number(marker_class: MarkerClass) -> MarkerClass:
+    """Make room for a class 0, since label 0 marks excluded pixels. The name keeps the number."""
+    number, name, color = marker_class
+    return marker_class if number is None else MarkerClass(number + 1, name or str(number), color)
 
 
 def _get_identity(marker_class: MarkerClass) -> tuple[int, str, Color]:

@@ -56,6 +56,8 @@ class SpatialMetadata:
     crs: Any = None  # rasterio.crs.CRS
     gcps: Any = None  # (ground control points, their CRS)
     rpcs: Any = None  # rational polynomial coefficients
+    stack_axes: tuple[StackAxis, ...] = ()  # outermost first; the pages are in C order
+    container: str | None = None  # "ome-tiff", "ome-zarr" or "imagej"
     is_print_size: bool = False  # `pixel_size` is from a dpi, which may not have been measured
     to_stored: tuple[int, ...] = (1, 0, 0, 0, 1, 0)  # the affine map that undoes EXIF orientation
 

@@ -86,7 +86,6 @@ class Raster:
     data_row_count: int | None = None  # the rows below are an instrument's information bar
     mask: Any = None  # returns (H, W) booleans for `[window]`; see `open_mask`
     band_names: tuple[str, ...] = ()  # of all stored bands
-    stack_axes: tuple[StackAxis, ...] = ()  # outermost first
     page: int = 1
     reopen: Callable[[int], Raster] | None = None  # opens the file at another page
 
@@ -119,6 +118,11 @@ class Raster:
         names = tuple(self.band_names[band].strip() for band in self.bands)
         is_automatic = all(map(_AUTOMATIC_CHANNEL_NAME.fullmatch, names))
         return None if is_automatic or "" in names or len(set(names)) < len(names) else names
+
+    @property
+    def stack_axes(self) -> tuple[StackAxis, ...]:
+        """The axes of the pages, outermost first."""
+        return self.metadata.stack_axes
 
     @property
     def page_count(self) -> int:

@@ -56,15 +56,17 @@ def open_tiff(name: str, options: ReadOptions) -> Raster:
         )
         is_first_page = series.size == page.size and page.index == 0
         if is_first_page and (has_gdal_metadata or _is_better_decoded_by_gdal(page)):
-            raster = open_dataset_raster(name, ["GTiff"])
+            raster = open_dataset_raster(name)
         else:
             open_series = partial(_open_series, os.path.abspath(name), kind, series_index)
             raster = _create_raster(name, series, open_series, axes, page_index)
             if has_gdal_metadata:
-                raster = replace(raster, metadata=read_georeferencing(name, "GTiff"))
+                raster = replace(raster, metadata=read_georeferencing(name))
 
         ome_pixels = _find_ome_pixels(file, series, series_index)
         metadata = _add_resolution(raster.metadata, file, series, ome_pixels)
+        container = "ome-tiff" if file.is_ome else "imagej" if file.is_imagej else None
+        metadata = replace(metadata, stack_axes=stack_axes, container=container)
         orientation = resolve_orientation(page.tags.valueof("Orientation"), metadata)
         has_named_channels = file.is_ome or file.is_imagej
         is_premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
@@ -73,7 +75,6 @@ def open_tiff(name: str, options: ReadOptions) -> Raster:
             alpha_band=None if has_named_channels else raster.alpha_band,
             bit_depth=raster.bit_depth or _get_significant_bits(series),
             band_names=_get_channel_names(series, ome_pixels) or raster.band_names,
-            stack_axes=stack_axes,
             is_premultiplied=is_premultiplied,
             has_display_lut=has_named_channels or file.is_shaped,
             orientation=orientation,
