@@ -40,14 +40,17 @@ class ColourClassifier(NamedTuple):
     """Classes that differ in the colour of single pixels."""
 
     centres: Array  # (K, D)
-    whitener: Array  # (D, D): colour differences times this have unit variance within a class
+    gains: Array  # (K, D): the reciprocal of each class's standard deviation in each channel
 
     def compute_costs(self, values: Array) -> Array:
-        """Return the (H, K, W) costs of (H, W, D) `values`, as `LinearClassifier` does."""
-        points = self.centres @ self.whitener
-        biases = np.vecdot(points, points) / 2
-        classifier = LinearClassifier(points @ self.whitener.T, biases, np.arange(len(points)))
-        return classifier.compute_costs(values)
+        """Return the (H, K, W) costs of (H, W, D) `values`: half the squared distances."""
+        costs = np.zeros((len(values), len(self.centres), values.shape[1]), np.float32)
+        for channel in range(values.shape[2]):
+            differences = values[:, None, :, channel].copy() - self.centres[:, channel, None]
+            differences *= self.gains[:, channel, None]
+            costs += np.square(differences, out=differences)
+        costs -= costs.min(1, keepdims=True)
+        return costs / 2
 
 
 def regularize_covariance(covariance: Array, config: Config) -> Array:
