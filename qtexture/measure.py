@@ -1,6 +1,5 @@
 """Measure each class of a label map: its area, connected components and mean intensities."""
 
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -16,11 +15,13 @@ from ._core.arrays import Array
 from ._core.preprocessing import MaskedImage, get_full_scale, validate_labeled_image
 from ._core.validation import ClassNames, ParameterError
 from ._core.windows import Window, get_full_window
+from .io.atomic import PathLike
 from .io.metadata import SpatialMetadata
 from .io.reading import read_metadata
 from .io.units import PixelSize
 
 _RGB_COLUMNS = ("mean_red", "mean_green", "mean_blue")
+_EDGES = np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]  # top, left, bottom, right
 
 
 def summarize(
@@ -29,7 +30,8 @@ def summarize(
     pixel_size: float | tuple[float, float] | None = None,
     class_names: ClassNames | None = None,
     *,
-    like: str | os.PathLike[str] | None = None,
+    like: PathLike | SpatialMetadata | None = None,
+    ignore_classes: Iterable[int | str] = (),
     channel_axis: int = -1,
     alpha: bool | None = None,
 ) -> pd.DataFrame:
@@ -41,11 +43,14 @@ def summarize(
     image : (H, W) or (H, W, C) array, optional
         Adds each class's mean intensities.
     pixel_size : float or pair of floats, optional
-        The side, or the two sides, of a pixel in metres. Adds `area_m2`.
+        The side, or the height and width, of a pixel in metres. Adds `area_m2`.
     class_names : mapping of int to str, or sequence of str in class order, optional
         Adds `name`. A named class has a row even if its area is 0.
     like : str or path-like, optional
         The image file, whose calibration or georeferencing stands in for `pixel_size`.
+    ignore_classes : iterable of int or str, optional
+        Numbers or names of classes that are left out of `share`, as are those whose name ends
+        in `*`, such as QuPath's `Ignore*`. Their own `share` is NaN.
     channel_axis, alpha
         As in `segment`.
 
@@ -65,29 +70,51 @@ def summarize(
     1      2   road     1  0.333333       1     0.25
     2      3  water     0  0.000000       0     0.00
     """
-    labels, metadata = validation.validate_labels(labels), read_metadata(like)
-    if pixel_size is not None:
-        if np.shape(pixel_size) not in ((), (2,)):
-            raise ParameterError("pixel_size", f"must be one or two numbers, not {pixel_size!r}")
-        width, height = (
-            validation.check_positive("pixel_size", side) for side in np.resize(pixel_size, 2)
-        )
-        metadata = metadata.calibrate(PixelSize(width, height, "m"))
+    labels, metadata = validation.validate_labels(labels), resolve_metadata(like, pixel_size)
     if image is not None:
         image = validate_labeled_image(image, labels, channel_axis, alpha)
     window, accumulator = get_full_window(labels.shape), TableAccumulator()
     statistics = compute_tile_statistics(labels, image, window, metadata)
     accumulator.add(window, statistics)
-    return accumulator.create_table(
-        validation.resolve_class_names(class_names, statistics.sums.index)
+    names = validation.resolve_class_names(class_names, statistics.sums.index)
+    return accumulator.create_table(names, ignored=find_ignored_classes(ignore_classes, names))
+
+
+def resolve_metadata(like: PathLike | SpatialMetadata | None, pixel_size: Any) -> SpatialMetadata:
+    """Return the metadata of `like`, with `pixel_size`: a side or (height, width) in metres."""
+    metadata = read_metadata(like)
+    if pixel_size is None:
+        return metadata
+    if np.shape(pixel_size) not in ((), (2,)):
+        raise ParameterError("pixel_size", f"must be one or two numbers, not {pixel_size!r}")
+    height, width = (
+        validation.check_positive("pixel_size", side) for side in np.resize(pixel_size, 2)
     )
+    return metadata.calibrate(PixelSize(width, height, "m"))
+
+
+def find_ignored_classes(
+    ignore_classes: Iterable[int | str], class_names: Mapping[int, str]
+) -> set[int]:
+    """Return the numbers of `ignore_classes`, and of the classes whose name ends in `*`."""
+    ignored = {number for number, name in class_names.items() if name.endswith("*")}
+    numbers_by_name = {name.casefold(): number for number, name in class_names.items()}
+    for each in [ignore_classes] if isinstance(ignore_classes, str) else ignore_classes:
+        key = str(each).casefold()
+        if key not in numbers_by_name and not key.isdecimal():
+            known_names = ", ".join(class_names.values()) or "no class has a name"
+            raise ParameterError(
+                "ignore_classes", f"must be a class's number or name ({known_names}), not {each!r}"
+            )
+        ignored.add(numbers_by_name.get(key) or int(key))
+    return ignored
 
 
 class TileStatistics(NamedTuple):
     """The additive statistics of one tile."""
 
-    sums: pd.DataFrame  # indexed by label
-    edges: list[Array]  # (label, component) along the top, left, bottom and right edges
+    sums: pd.DataFrame  # indexed by label, or by component from 1
+    edges: list[Array]  # (N, 2) labels and components along each of `_EDGES`
 
 
 def compute_tile_statistics(
@@ -95,53 +122,68 @@ def compute_tile_statistics(
 ) -> TileStatistics:
     """Sum the areas and intensities of each label in the tile at `window`."""
     components = label_components(labels, connectivity=1)
-    component_labels = np.zeros(components.max() + 1, np.int64)
-    component_labels[components] = labels
-
-    def sum_by_component(weights: Array) -> Array:
-        return np.bincount(components.ravel(), np.broadcast_to(weights, labels.shape).ravel())
-
-    columns = {"label": component_labels, "area": np.bincount(components.ravel()), "pieces": 1}
-    row_areas = metadata.compute_pixel_areas(
-        np.r_[window[0]] + 0.5, (window[1].start + window[1].stop) / 2
-    )
-    if row_areas is not None:
-        columns["area_m2"] = sum_by_component(row_areas[:, None])
-    if image is not None:
-        values, valid_mask = image
-        if valid_mask is not None:
-            values = np.where(valid_mask[..., None], values, 0)
-        columns["valid_area"] = (
-            columns["area"] if valid_mask is None else sum_by_component(valid_mask)
-        )
-        full_scale, count = get_full_scale(values.dtype), image.channel_count
-        sums = [sum_by_component(values[..., band]) / full_scale for band in range(count)]
-        if count in (1, 3):
-            columns |= dict(zip(_RGB_COLUMNS, sums * (3 // count), strict=True))
-        else:
-            columns |= {f"mean_band_{band}": each for band, each in enumerate(sums, 1)}
-    sides = np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]
-    return TileStatistics(
-        pd.DataFrame(columns)[1:].groupby("label").sum(),
-        [np.stack([labels[side].astype(np.int64), components[side]], axis=1) for side in sides],
-    )
+    sums = pd.DataFrame(sum_components(components, labels, image, window, metadata))
+    sums.insert(2, "pieces", 1)
+    return TileStatistics(sums[1:].groupby("label").sum(), get_edges(labels, components))
 
 
-class TableAccumulator:
-    """Adds up tiles in row-major order. A component that crosses a seam counts once."""
+def get_edges(labels: Array, components: Array) -> list[Array]:
+    """Return `TileStatistics.edges`."""
+    return [np.stack([labels[edge], components[edge]], axis=1, dtype=np.int64) for edge in _EDGES]
+
+
+def sum_components(
+    components: Array,
+    labels: Array,
+    image: MaskedImage | None,
+    window: Window,
+    metadata: SpatialMetadata,
+) -> dict[str, Array]:
+    """Return the label, the areas and the intensity sums of each component from 0."""
+
+    def sum_pixels(weights: Array) -> Array:
+        return np.bincount(components.ravel(), weights.ravel())
+
+    columns = {"label": np.zeros(components.max() + 1, np.int64)}
+    columns["label"][components] = labels
+    columns["area"] = np.bincount(components.ravel())
+    if (pixel_areas := metadata.compute_area_map(window)) is not None:
+        columns["area_m2"] = sum_pixels(pixel_areas)
+    if image is None:
+        return columns
+    values, valid_mask = image
+    if valid_mask is not None:
+        values = np.where(valid_mask[..., None], values, 0)
+    columns["valid_area"] = columns["area"] if valid_mask is None else sum_pixels(valid_mask)
+    full_scale, band_count = get_full_scale(values.dtype), image.channel_count
+    sums = [sum_pixels(values[..., band]) / full_scale for band in range(band_count)]
+    if band_count in (1, 3):
+        return columns | dict(zip(_RGB_COLUMNS, sums * 3 if band_count == 1 else sums, strict=True))
+    return columns | {f"mean_band_{band}": each for band, each in enumerate(sums, 1)}
+
+
+def compute_band_means(sums: pd.DataFrame) -> pd.DataFrame:
+    """Return the `mean_` columns of added results of `sum_components`, as means."""
+    intensity_sums = sums.filter(like="mean_")
+    return intensity_sums.div(sums.get("valid_area", 1), axis=0)
+
+
+class SeamGraph:
+    """Links the components of tiles, added in row-major order, that continue across a seam.
+
+    Components are numbered from 1 through all tiles.
+    """
 
     def __init__(self) -> None:
-        self._sums = pd.DataFrame()
         self._component_count = 0
-        self._open_edges: dict[
-            tuple[int, int, int], Array
-        ] = {}  # by axis and the next tile's origin
+        # The bottom (0) and right (1) edges, by that axis and the origin of the next tile.
+        self._open_edges: dict[tuple[int, int, int], Array] = {}
         self._links = [np.empty((0, 3), np.int64)]  # label, component, component
 
-    def add(self, window: Window, tile: TileStatistics) -> None:
-        """Add the tile at `window`."""
+    def add(self, window: Window, edges: list[Array], component_count: int) -> None:
+        """Add the tile at `window`, which has `component_count` components."""
         rows, columns = window
-        top, left, bottom, right = (edge + (0, self._component_count) for edge in tile.edges)
+        top, left, bottom, right = (edge + (0, self._component_count) for edge in edges)
         for axis, edge in enumerate((top, left)):
             adjacent = self._open_edges.pop((axis, rows.start, columns.start), None)
             if adjacent is not None:
@@ -150,27 +192,47 @@ class TableAccumulator:
                 self._links.append(np.unique(links, axis=0))
         self._open_edges[0, rows.stop, columns.start] = bottom
         self._open_edges[1, rows.start, columns.stop] = right
-        self._component_count += int(tile.sums["pieces"].sum())
+        self._component_count += component_count
+
+    def find_merges(self) -> tuple[Array, Array, Array]:
+        """Return the components that continue an earlier one, the earliest, and their labels."""
+        links = np.concatenate(self._links)
+        components, pairs = np.unique(links[:, 1:], return_inverse=True)
+        labels = np.empty_like(components)
+        labels[pairs] = links[:, :1]
+        graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), (len(components),) * 2)
+        groups = connected_components(graph, directed=False)[1]
+        roots = components[np.unique(groups, return_index=True)[1]][groups]
+        is_merged = components != roots
+        return components[is_merged], roots[is_merged], labels[is_merged]
+
+
+class TableAccumulator:
+    """Adds up tiles in row-major order. A component that crosses a seam counts once."""
+
+    def __init__(self) -> None:
+        self._sums, self._seams = pd.DataFrame(), SeamGraph()
+
+    def add(self, window: Window, tile: TileStatistics) -> None:
+        """Add the tile at `window`."""
+        self._seams.add(window, tile.edges, int(tile.sums["pieces"].sum()))
         self._sums = tile.sums if self._sums.empty else tile.sums.add(self._sums, fill_value=0)
 
     def create_table(
-        self, class_names: Mapping[int, str], classes: Iterable[int] = ()
+        self,
+        class_names: Mapping[int, str],
+        classes: Iterable[int] = (),
+        ignored: Iterable[int] = (),
     ) -> pd.DataFrame:
         """Return `summarize`'s table. Named classes and `classes` have a row even if absent."""
-        index = pd.Index(
-            sorted({*self._sums.index, *class_names, *classes}), np.int64, name="label"
-        )
-        table = self._sums.reindex(index, fill_value=0).astype({"area": "i8", "pieces": "i8"})
-        links = np.concatenate(self._links)
-        for label in np.unique(links[:, 0]):
-            nodes, pairs = np.unique(links[links[:, 0] == label, 1:], return_inverse=True)
-            graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), (len(nodes),) * 2)
-            table.loc[label, "pieces"] -= len(nodes) - connected_components(graph)[0]
-        if "valid_area" in table:
-            valid_area, means = table.pop("valid_area"), table.filter(like="mean_")
-            table = pd.concat([table.drop(columns=means), means.div(valid_area, axis=0)], axis=1)
-            table = table.copy()  # consolidates the columns, of which there may be hundreds
-        table.insert(1, "share", table["area"] / max(1, table["area"].sum()))
+        labels = sorted({*self._sums.index, *class_names, *classes})
+        sums = self._sums.reindex(pd.Index(labels, np.int64, name="label"), fill_value=0)
+        table = sums.filter(["area", "pieces", "area_m2"]).astype({"area": "i8", "pieces": "i8"})
+        merged_labels = pd.Series(self._seams.find_merges()[2])
+        table["pieces"] -= merged_labels.value_counts().reindex(labels, fill_value=0)
+        counted_areas = table["area"].where(~table.index.isin(list(ignored)))
+        table.insert(1, "share", counted_areas / max(1, counted_areas.sum()))
         if class_names:
-            table.insert(0, "name", [class_names.get(k, f"class {k}") for k in index])
-        return table.reset_index()
+            table.insert(0, "name", [class_names.get(k, f"class {k}") for k in labels])
+        # The copy consolidates the columns, of which there may be hundreds.
+        return pd.concat([table, compute_band_means(sums)], axis=1).copy().reset_index()

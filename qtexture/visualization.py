@@ -1,5 +1,7 @@
 """Render a segmentation as an RGB image."""
 
+import io
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,8 +17,9 @@ from ._core.preprocessing import MaskedImage
 from ._core.validation import ClassNames, ParameterError
 
 DEFAULT_OPACITY = 0.35
+THUMBNAIL_SIDE = 960
 _PIXELS_PER_OUTLINE_WIDTH = 400
-_CELL_SIZE, _CELL_GAP, _LINE_HEIGHT = 360, 12, 20  # the layout of `create_montage`, in pixels
+_MONTAGE_SIDE, _MONTAGE_GAP, _LINE_HEIGHT = 360, 12, 20  # in pixels
 
 
 def overlay(
@@ -152,22 +155,41 @@ def _draw_legend(
     return np.array(canvas)
 
 
+def draw_markers(rendered: Array, markers: Array, class_colors: ClassColors | None) -> Array:
+    """Return `rendered` with the (H, W) `markers` in their class's colour, edged in white."""
+    is_marked, result = markers > 0, rendered.copy()
+    result[ndimage.binary_dilation(is_marked, iterations=max(1, min(markers.shape) // 300))] = 255
+    result[is_marked] = get_label_colors(markers[is_marked], class_colors)
+    return result
+
+
+def encode_thumbnail(rendered: Array) -> bytes:
+    """Return an (H, W, 3) uint8 image as JPEG, with sides of at most `THUMBNAIL_SIDE`."""
+    image, file = Image.fromarray(rendered), io.BytesIO()
+    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    image.save(file, "jpeg", quality=85, subsampling=0)
+    return file.getvalue()
+
+
 def create_montage(images: Sequence[Array], captions: Sequence[str], max_columns: int = 4) -> Array:
     """Arrange (H, W, 3) uint8 images of one size in a grid, each above its caption."""
     height, width = images[0].shape[:2]
     width, height = (
-        max(1, round(side * _CELL_SIZE / max(height, width))) for side in (width, height)
+        max(1, round(side * _MONTAGE_SIDE / max(height, width))) for side in (width, height)
     )
-    row_count = -(-len(images) // max_columns)
-    column_count = -(-len(images) // row_count)
+    row_count = math.ceil(len(images) / max_columns)
+    column_count = math.ceil(len(images) / row_count)
     line_count = max(caption.count("\n") + 1 for caption in captions)
-    x_step, y_step = _CELL_SIZE + _CELL_GAP, height + line_count * _LINE_HEIGHT + 2 * _CELL_GAP
-    size = column_count * x_step + _CELL_GAP, row_count * y_step + _CELL_GAP
+    x_step, y_step = (
+        _MONTAGE_SIDE + _MONTAGE_GAP,
+        height + line_count * _LINE_HEIGHT + 2 * _MONTAGE_GAP,
+    )
+    size = column_count * x_step + _MONTAGE_GAP, row_count * y_step + _MONTAGE_GAP
     canvas = Image.new("RGB", size, "white")
     draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(15)
     for index, (image, caption) in enumerate(zip(images, captions, strict=True)):
         row, column = divmod(index, column_count)
-        left, top = _CELL_GAP + column * x_step, _CELL_GAP + row * y_step
+        left, top = _MONTAGE_GAP + column * x_step, _MONTAGE_GAP + row * y_step
         canvas.paste(Image.fromarray(image).resize((width, height)), (left, top))
-        draw.text((left, top + height + _CELL_GAP // 2), caption, "black", font)
+        draw.text((left, top + height + _MONTAGE_GAP // 2), caption, "black", font)
     return np.asarray(canvas)

@@ -61,6 +61,18 @@ def test_class_names_and_pixel_size():
         qt.summarize(LABELS, pixel_size=0)
 
 
+def test_ignored_classes_are_left_out_of_the_shares():
+    labels = np.repeat([[1, 2, 3, 4]], [6, 2, 5, 7], axis=1)
+    table = qt.summarize(
+        labels, None, None, ["a", "b", "Ignore*", "Glass"], ignore_classes=["glass"]
+    )
+    assert table["share"].tolist() == pytest.approx([0.75, 0.25, np.nan, np.nan], nan_ok=True)
+    assert table["area"].tolist() == [6, 2, 5, 7]
+    assert qt.summarize(labels, ignore_classes=[3, 4])["share"][0] == 0.75
+    with pytest.raises(ValueError, match="ignore_classes must be a class's number or name"):
+        qt.summarize(labels, ignore_classes=["glass"])
+
+
 @pytest.mark.parametrize(
     "crs, pixel_side, top, expected_area",
     [

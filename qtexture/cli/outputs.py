@@ -38,7 +38,7 @@ def plan_outputs(inputs: list[Input], args: argparse.Namespace) -> list[OutputPa
             paths[kind] = Path(text) if is_named else Path(text, name)
             get_output_format(paths[kind], kind)
             if not is_named:
-                check_replaceable(paths[kind], kind, is_named=False)
+                check_replaceable(paths[kind], kind)
     label_format = get_output_format(outputs[0]["labels"], "labels")
     if args.format and OUTPUT_FORMATS["labels"][f".{args.format}"] != label_format:
         raise ValueError(f"--format {args.format} contradicts -o {args.output}")

@@ -4,7 +4,6 @@ from collections.abc import Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +12,9 @@ from .._core.arrays import Array
 from .._core.preprocessing import MaskedImage
 from .._core.windows import Window, get_window_shape
 from ..io.atomic import attribute_errors
-from ..io.blocks import BlockSpool, compress_blocks
 from ..io.overwriting import check_replaceable
 from ..io.raster import Raster, check_decoded_size
-from ..io.writing import get_output_format, write_blocks
+from ..io.writing import get_output_format, open_map_writer
 from ..methods import METHODS
 from ..tiling.cluster import Cluster
 from ..tiling.tiles import Predictor, map_in_order, plan_tiles, predict_window
@@ -45,6 +43,7 @@ class _TileTask:
     job: Job
     raster: Raster
     predictor: Predictor
+    layouts: dict[str, Any]
 
     @property
     def preview_step(self) -> int:
@@ -73,10 +72,7 @@ class _TileTask:
         samples = tuple(slice(-span.start % step, None, step) for span in window)
         return _TileResult(
             window,
-            {
-                k: list(compress_blocks(maps[k].astype(self.get_dtype(k))))
-                for k in self.job.map_kinds
-            },
+            {k: self.layouts[k].compress(maps[k]) for k in self.job.map_kinds},
             reduce_display_bands(image.values[samples]).copy(),
             labels[samples].copy(),
             statistics,
@@ -89,16 +85,18 @@ def process_tiled(job: Job, raster: Raster, cluster: Cluster | None) -> JobResul
     _check_supported(job, raster)
     height, width = raster.shape
     print_message(f"{job.input.image}: {width} x {height} pixels, in tiles")
-    task = _TileTask(job, raster, job.create_predictor(raster))
+    task = _TileTask(job, raster, job.create_predictor(raster), {})
     metadata, step, result = job.get_metadata(raster), task.preview_step, JobResult()
     preview_rows: dict[int, list[tuple[Array, Array]]] = {}
     with ExitStack() as stack:
         spools = {}
         for kind in job.map_kinds:
-            stack.enter_context(attribute_errors(job.outputs[kind]))  # closing the file may fail
-            # Beside the result, because the system's temporary directory may be in memory.
-            file = stack.enter_context(TemporaryFile(dir=job.outputs[kind].absolute().parent))
-            spools[kind] = BlockSpool(file, raster.shape)
+            bands = (len(task.predictor.classes_),) if kind == "probabilities" else ()
+            shape, dtype = raster.shape + bands, task.get_dtype(kind)
+            spools[kind] = stack.enter_context(
+                open_map_writer(job.outputs[kind], kind, shape, dtype, metadata, job.legend.colors)
+            )
+            task.layouts[kind] = spools[kind].layout
         if job.args.table:
             from ..measure import TableAccumulator
 
@@ -114,17 +112,13 @@ def process_tiled(job: Job, raster: Raster, cluster: Cluster | None) -> JobResul
         for tile in stack.enter_context(closing(_process_tiles(task, cluster))):
             for kind, spool in spools.items():
                 with attribute_errors(job.outputs[kind]):
-                    spool.add(tile.window, tile.blocks[kind])
+                    spool.add_tile(0, tile.window, tile.blocks[kind])
             if tile.statistics is not None:
                 accumulator.add(tile.window, tile.statistics)
             if tile.regions is not None:
                 polygon_writer.add(tile.window, tile.regions)
             preview_row = preview_rows.setdefault(tile.window[0].start, [])
             preview_row.append((tile.preview_values, tile.preview_labels))
-        for kind, spool in spools.items():
-            bands = (len(task.predictor.classes_),) if kind == "probabilities" else ()
-            shape, dtype = raster.shape + bands, task.get_dtype(kind)
-            write_blocks(job.outputs[kind], kind, spool, shape, dtype, metadata, job.legend.colors)
     if job.args.table:
         result.table = job.create_table(accumulator, raster)
 
@@ -171,5 +165,5 @@ def _check_supported(job: Job, raster: Raster) -> None:
 
 def _get_preview_path(labels_path: Path) -> Path:
     path = labels_path.with_name(f"{labels_path.stem}_preview.png")
-    check_replaceable(path, "overlay", is_named=False)
+    check_replaceable(path, "overlay")
     return path

@@ -11,14 +11,13 @@ type PathLike = str | os.PathLike[str]
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, and rename it to `path` if the block succeeds.
+    """Yield a temporary path beside `path`, and rename it to `path` if the caller succeeds.
 
     The caller creates a file or a directory there. The name is hidden and ends in `.partial`, so
     what a killed process leaves cannot be mistaken for a result.
     """
+    check_directory(path)
     target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: the directory {target.parent} is missing")
     if target.exists() and not (target.is_file() or target.is_dir()):
         raise ValueError(f"cannot write {path}: it is not a regular file")
     temporary = target.with_name(f".{target.name[:40]}.{os.urandom(4).hex()}.partial")
@@ -32,6 +31,14 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
             shutil.rmtree(temporary)
         else:
             temporary.unlink(missing_ok=True)
+
+
+def check_directory(path: PathLike) -> Path:
+    """Return the directory of the output `path`, if it exists."""
+    directory = Path(os.path.realpath(path)).parent
+    if not directory.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: the directory {directory} is missing")
+    return directory
 
 
 @contextmanager

@@ -1,27 +1,43 @@
-"""Decide whether an output may replace an existing file."""
+"""Decide whether an output may replace an existing file. Only qtexture's signature allows it."""
 
 import json
 import os
 import re
 import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
-from .._core.windows import get_probe_windows
-from .atomic import PathLike
-from .raster import ImageFileError
-from .reading import is_zarr, open_raster
+from .atomic import PathLike, atomic_write
 
 type OutputKind = Literal[
-    "labels", "overlay", "probabilities", "anomaly", "polygons", "table", "model"
+    "labels",
+    "overlay",
+    "probabilities",
+    "anomaly",
+    "polygons",
+    "table",
+    "objects",
+    "model",
+    "report",
 ]
 
 _SIGNATURE = "made by qtexture"
 _SIGNATURE_PATTERN = re.compile(_SIGNATURE.encode() + rb"(?: \((\w+)\))?")  # 0.1 wrote no kind
-_SEARCH_BYTES = 4096
-_MIN_EQUAL_NEIGHBOR_FRACTION = 0.8  # of a label map; a photograph has far fewer
+_SEARCH_BYTES = 2**14  # holds the header of a table of 512 bands
+# A CSV file has no place for a comment, so its signature is its header: qtexture's own columns,
+# each in quotes. A column that a user adds, or a spreadsheet's saving, removes it.
+_COLUMNS = (
+    r"name|label|area|share|pieces|area_m2|physical_\w+|(?:area|length)_unit|unfamiliar_fraction|"
+    r"mean_(?:red|green|blue|band_\d+)|(?:centroid|min|max|map)_[xy]|touches_border|eccentricity|"
+    r"orientation|circularity|(?:equivalent_diameter|m(?:aj|in)or_axis_length|perimeter)(?:_m)?"
+)
+_HEADER_PATTERN = re.compile(
+    rf'(?:"file",)?(?:"page",)?(?P<object>"object",)?"label"(?:,"(?:{_COLUMNS})")+\n'.encode()
+)
+_SIDECAR_ENDINGS = (".ovr", ".aux.xml", ".msk", ".msk.ovr", ".ovr.aux.xml")
+_RASTER_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 
 
 def get_signature(kind: OutputKind) -> str:
@@ -32,34 +48,64 @@ def get_signature(kind: OutputKind) -> str:
 def is_result(path: PathLike, kind: OutputKind | None = None) -> bool:
     """Return whether `path` has the signature of an output of `kind`, or of any kind."""
     try:
-        with open(Path(path, "zarr.json") if is_zarr(path) else path, "rb") as file:
-            data = file.read(_SEARCH_BYTES)
-            if data.startswith(b"\x93NUMPY"):  # its signature follows the array
-                file.seek(-64, os.SEEK_END)
-                data = file.read()
+        found_kind = _read_kind(Path(path))
     except OSError:
         return False
+    return found_kind is not None and kind in (None, found_kind)
+
+
+def _read_kind(path: Path) -> str | None:
+    """Return the kind in the signature of a file or a Zarr store, or None if it has none."""
+    with open(path / "zarr.json" if path.is_dir() else path, "rb") as file:
+        data = file.read(_SEARCH_BYTES)
+        if data.startswith(b"\x93NUMPY"):  # its signature follows the array
+            file.seek(-64, os.SEEK_END)
+            data = file.read()
+    if data.startswith(b"PK"):
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            if any(name.startswith("qtexture_model_version") for name in archive.namelist()):
+                return "model"
+        return None
+    if data.startswith(b"SQLite"):
+        data = _read_geopackage_description(path)
+    if header := _HEADER_PATTERN.match(data.removeprefix(b"\xef\xbb\xbf")):
+        return "objects" if header["object"] else "table"
     match = _SIGNATURE_PATTERN.search(data)
-    return match is not None and (kind is None or match[1] in (None, kind.encode()))
+    return match and (match[1] or b"unknown").decode()
 
 
-def check_replaceable(path: PathLike, kind: OutputKind, is_named: bool = True) -> None:
+def _read_geopackage_description(path: Path) -> bytes:
+    """Return the description of the only layer. A file with an added layer is the user's."""
+    import sqlite3
+
+    uri = f"{path.absolute().as_uri()}?immutable=1"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as database:
+        descriptions = database.execute("select description from gpkg_contents").fetchall()
+        if len(descriptions) == 1:
+            return str(descriptions[0][0]).encode()
+    return b""
+
+
+def check_replaceable(path: PathLike, kind: OutputKind, force: bool = False) -> None:
     """Raise `ValueError` if writing an output of `kind` to `path` would destroy other data.
 
-    An output replaces an earlier result of its kind. If the user typed the name (`is_named`), it
-    also replaces an empty file, or a label map, table or model that has no signature.
+    An output replaces an empty file or an earlier result of its kind. With `force` it replaces
+    any writable file or Zarr store, but no other directory.
     """
     target = Path(path)
+    advice = "choose another name, or pass --force (force=True in Python)"
     if target.is_dir():
         if target.suffix.lower() != ".zarr":
             raise ValueError(f"{path} is a directory, but a file name is required")
-        if any(target.iterdir()) and not (is_result(target, kind) and _is_unmodified_store(target)):
+        names = set(os.listdir(target))
+        if names and names.isdisjoint(["zarr.json", ".zarray", ".zgroup"]):
             raise ValueError(f"{path} is a directory that holds other data: choose another name")
+        if names and not (force or (is_result(target, kind) and _is_unmodified_store(target))):
+            raise ValueError(f"{path} is a Zarr store that holds other data: {advice}")
     elif target.is_file():
-        if not (is_result(target, kind) or (is_named and _has_kind(target, kind))):
+        if not (force or target.stat().st_size == 0 or is_result(target, kind)):
             raise ValueError(
-                f"{path} exists and is not an earlier result of this kind ({kind}): "
-                "choose another name, or delete it first"
+                f"{path} exists and is not an earlier result of this kind ({kind}): {advice}"
             )
         if not os.access(target, os.W_OK):
             raise ValueError(f"{path} is read-only: choose another name")
@@ -69,31 +115,33 @@ def _is_unmodified_store(store: Path) -> bool:
     """Return whether a Zarr result holds only its own chunks and attributes."""
     attributes = json.loads((store / "zarr.json").read_bytes()).get("attributes", {})
     paths = (path.relative_to(store).as_posix() for path in store.rglob("*"))
-    own_path = re.compile(r"zarr\.json|c(/\d+)*|(.*/)?\.DS_Store")
-    return set(attributes) == {"description"} and all(map(own_path.fullmatch, paths))
+    own_path = re.compile(r"0|(0/)?(zarr\.json|c(/\d+)*)|(.*/)?\.DS_Store")
+    return set(attributes) <= {"description", "ome"} and all(map(own_path.fullmatch, paths))
 
 
-def _has_kind(path: Path, kind: OutputKind) -> bool:
-    with open(path, "rb") as file:
-        header = file.read(_SEARCH_BYTES)
-    if not header:
-        return True
-    if kind == "table":
-        is_own_header = header.removeprefix(b"\xef\xbb\xbf").startswith(b'"file","label"')
-        return is_own_header or (path.suffix.lower() == ".csv" and b"\0" not in header)
-    if kind == "model" and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            return "qtexture_model_version.npy" in archive.namelist()
-    return kind == "labels" and not is_result(path) and _is_label_map(path)
+@contextmanager
+def replace_raster(path: PathLike, sidecars: Mapping[Path, bytes]) -> Iterator[Path]:
+    """Like `atomic_write`, and then replace the sidecar files of `path` with `sidecars`.
+
+    GDAL would show an old overview in place of the new raster, and place it by an old world file.
+    """
+    with atomic_write(path) as temporary:
+        yield temporary
+    for sidecar in find_sidecars(Path(path)):
+        sidecar.unlink()
+    for sidecar, content in sidecars.items():
+        with atomic_write(sidecar) as temporary:
+            temporary.write_bytes(content)
 
 
-def _is_label_map(path: Path) -> bool:
-    try:
-        raster = open_raster(path)
-        probes = [raster.read_samples(w).values for w in get_probe_windows(raster.shape)]
-    except ImageFileError:
-        return False
-    if len(raster.bands) > 1 or raster.samples.dtype.kind == "f":
-        return False
-    is_equal = np.concatenate([(probe[:, 1:] == probe[:, :-1]).ravel() for probe in probes])
-    return bool(is_equal.sum() >= _MIN_EQUAL_NEIGHBOR_FRACTION * is_equal.size)
+def find_sidecars(path: Path) -> list[Path]:
+    """Return the existing overviews, masks, statistics and world files of the raster `path`."""
+    if path.suffix.lower() not in _RASTER_SUFFIXES:
+        return []
+    sidecars = [path.with_name(path.name + ending) for ending in (*_SIDECAR_ENDINGS, "w")]
+    # a.tfw serves both a.tif and a.tiff, and a.jgw both a.jpg and a.jpeg.
+    twins = {".tif": ".tiff", ".tiff": ".tif", ".jpg": ".jpeg", ".jpeg": ".jpg"}
+    twin_suffix = twins.get(path.suffix.lower())
+    if not (twin_suffix and path.with_suffix(twin_suffix).exists()):
+        sidecars.append(path.with_suffix(f"{path.suffix[:2]}{path.suffix[-1]}w"))
+    return [sidecar for sidecar in sidecars if sidecar.is_file()]

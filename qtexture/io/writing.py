@@ -1,9 +1,10 @@
 """Write label maps, float maps, overlays and tables, each atomically and with a signature."""
 
-import csv
 import os
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,15 +14,17 @@ from PIL import Image, PngImagePlugin
 from .._core.arrays import Array
 from .._core.palette import ClassColors, get_label_colors
 from .._core.validation import validate_labels
-from .atomic import PathLike, atomic_write
-from .blocks import BLOCK_SHAPE, compress_blocks, decompress_blocks
-from .geospatial import write_georeferencing
+from .atomic import PathLike, atomic_write, attribute_errors, check_directory
+from .chunks import ChunkSpool, MapLayout
+from .geospatial import create_sidecars
+from .map_formats import write_npy, write_tiff, write_zarr
 from .metadata import CENTIMETRE, NO_UNIT, SpatialMetadata
-from .overwriting import OutputKind, check_replaceable, get_signature
+from .overwriting import OutputKind, check_replaceable, get_signature, replace_raster
+from .raster import check_decoded_size
 from .reading import read_metadata
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
 _ARRAY_FORMATS = {".tif": "tiff", ".tiff": "tiff", ".npy": "npy", ".zarr": "zarr"}
 OUTPUT_FORMATS: dict[OutputKind, dict[str, str]] = {
@@ -29,9 +32,11 @@ OUTPUT_FORMATS: dict[OutputKind, dict[str, str]] = {
     "overlay": {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".tif": "tiff", ".tiff": "tiff"},
     "probabilities": _ARRAY_FORMATS,
     "anomaly": _ARRAY_FORMATS,
-    "polygons": {".geojson": "geojson", ".json": "geojson"},
+    "polygons": {".geojson": "geojson", ".json": "geojson", ".gpkg": "gpkg"},
 }
+_PILLOW_FORMATS = ("png", "jpeg")
 _LOSSY_SUFFIXES = (".jpg", ".jpeg", ".webp", ".avif", ".heic", ".jp2")
+_TABLE_BATCH_ROWS = 2**15
 
 
 def write_labels(
@@ -39,21 +44,24 @@ def write_labels(
     labels: ArrayLike,
     like: PathLike | SpatialMetadata | None = None,
     class_colors: ClassColors | None = None,
+    *,
+    force: bool = False,
 ) -> None:
     """Write a label map whose pixel values are the labels.
-
-    An existing file is replaced only if it is a label map too.
 
     Parameters
     ----------
     path : str or path-like
         Ends in .png, .tif, .npy or .zarr.
-    labels : (H, W) array of non-negative integers
+    labels : (H, W) or (..., H, W) array of non-negative integers
+        Leading axes are those of a stack, which a PNG file cannot hold.
         Up to label 255, PNG and TIFF files have a palette, so a viewer shows them in colour.
     like : str or path-like, optional
-        The image that was segmented. The file inherits its pixel size and georeferencing.
+        The image that was segmented. The file inherits its calibration and georeferencing.
     class_colors : mapping of int to (r, g, b), optional
         Palette entries that replace the defaults.
+    force : bool, default False
+        Replace an existing file even if it is not a label file that qtexture wrote.
 
     Examples
     --------
@@ -63,16 +71,17 @@ def write_labels(
     ...     np.asarray(PIL.Image.open(f"{directory}/labels.png")).tolist()
     [[1, 2], [0, 2]]
     """
-    file_format, labels = get_output_format(path, "labels"), validate_labels(labels)
-    if (
-        isinstance(like, str | os.PathLike)
-        and os.path.exists(path)
-        and os.path.samefile(path, like)
-    ):
+    file_format, array = get_output_format(path, "labels"), np.asarray(labels)
+    is_stack = array.ndim > 2 and array.size > 0
+    array = validate_labels(array.reshape(-1, array.shape[-1]) if is_stack else array).reshape(
+        array.shape
+    )
+    is_path = isinstance(like, str | os.PathLike) and os.path.exists(like)
+    if is_path and os.path.exists(path) and os.path.samefile(path, like):  # type: ignore[arg-type]
         raise ValueError(f"path {path} is the image itself, which is never overwritten")
     if file_format != "npy":
-        labels = labels.astype(np.min_scalar_type(labels.max()), copy=False)
-    write_array(path, "labels", labels, read_metadata(like), class_colors)
+        array = array.astype(np.min_scalar_type(array.max()), copy=False)
+    write_array(path, "labels", array, read_metadata(like), class_colors, force)
 
 
 def write_array(
@@ -81,132 +90,121 @@ def write_array(
     array: Array,
     metadata: SpatialMetadata,
     class_colors: ClassColors | None = None,
+    force: bool = False,
 ) -> None:
-    """Write an (H, W) or (H, W, C) array of `kind`, in the format of the extension of `path`."""
-    file_format = get_output_format(path, kind)
-    if file_format not in ("png", "jpeg"):
-        blocks = compress_blocks(array)
-        return write_blocks(path, kind, blocks, array.shape, array.dtype, metadata, class_colors)
-    if array.itemsize > 2:
-        raise ValueError(f"{path}: a PNG holds labels up to 65535, not {array.max()}: use .tif")
-    check_replaceable(path, kind)
-    image, text = Image.fromarray(array), PngImagePlugin.PngInfo()
-    text.add_text("Software", get_signature(kind))
-    options: dict[str, Any] = {"pnginfo": text, "compress_level": 3}
-    if file_format == "jpeg":
-        options = {"comment": get_signature(kind), "quality": 90}
-    elif metadata.resolution and metadata.resolution_unit != NO_UNIT:
-        dpi = np.multiply(
-            metadata.resolution, 2.54 if metadata.resolution_unit == CENTIMETRE else 1
-        )
-        if dpi.max() < 1e8:  # PNG stores pixels per metre in 32 bits
-            options["dpi"] = tuple(dpi)
-    if image.mode == "L":
-        image.putpalette(get_label_colors(np.arange(256), class_colors).tobytes())
-    with atomic_write(path) as temporary:
-        image.save(temporary, file_format, **options)
+    """Write a map of `kind` from memory, in the format of the extension of `path`."""
+    with open_map_writer(
+        path, kind, array.shape, array.dtype, metadata, class_colors, force
+    ) as writer:
+        for position in np.ndindex(writer.layout.stack_shape):
+            writer.add_plane(array[position])
 
 
-def write_blocks(
+@contextmanager
+def open_map_writer(
     path: PathLike,
     kind: OutputKind,
-    blocks: Iterable[bytes],
     shape: tuple[int, ...],
     dtype: DTypeLike,
     metadata: SpatialMetadata,
     class_colors: ClassColors | None = None,
-) -> None:
-    """Write an array from its compressed blocks. Only PNG needs the whole array in memory."""
-    file_format, signature = get_output_format(path, kind), get_signature(kind)
-    if file_format == "png":
-        array = np.empty(shape, dtype)
-        decompress_blocks(blocks, array)
-        return write_array(path, kind, array, metadata, class_colors)
-    check_replaceable(path, kind)
-    with atomic_write(path) as temporary:
-        if file_format == "tiff":
-            _write_tiff(temporary, kind, blocks, shape, np.dtype(dtype), metadata, class_colors)
-        elif file_format == "npy":
-            decompress_blocks(blocks, _NpyWriter(temporary, shape, np.dtype(dtype)))
-            with open(temporary, "ab") as file:  # NumPy ignores bytes after the array
-                file.write(signature.encode())
-        else:
-            import zarr
+    force: bool = False,
+) -> Iterator[ChunkSpool]:
+    """Yield a spool for the tiles or planes of a map. The file appears if the caller succeeds.
 
-            store = zarr.create_array(
-                temporary,
-                shape=shape,
-                dtype=np.dtype(dtype),
-                chunks=BLOCK_SHAPE + shape[2:],
-                dimension_names=tuple("yxc"[: len(shape)]),
-                attributes={"description": signature},
-            )
-            decompress_blocks(blocks, store)
+    `shape` is (..., H, W), or (..., H, W, C) for an overlay or probabilities.
+    """
+    plane_ndim = 3 if kind in ("overlay", "probabilities") else 2
+    file_format, dtype = get_output_format(path, kind), np.dtype(dtype)
+    # Pillow compresses the image itself, and floats gain little from a higher level.
+    level = 0 if file_format in _PILLOW_FORMATS else 1 if dtype.kind == "f" else 3
+    layout = MapLayout(shape[:-plane_ndim], shape[-plane_ndim:], dtype, level)
+    if file_format in _PILLOW_FORMATS:
+        _check_pillow_layout(path, layout)
+    check_replaceable(path, kind, force)
+    has_palette = kind == "labels" and layout.dtype.itemsize == 1
+    palette = get_label_colors(np.arange(256), class_colors) if has_palette else None
 
-
-class _NpyWriter:
-    """Appends each row of blocks to a .npy file. On a full disk, a memory map would crash."""
-
-    def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        self.path, self.shape, self.dtype = path, shape, dtype
-        self._rows = np.empty((min(BLOCK_SHAPE[0], shape[0]), *shape[1:]), dtype)
-        with open(path, "wb") as file:
-            header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(file, header)
-
-    def __setitem__(self, window: tuple[slice, slice], block: Array) -> None:
-        self._rows[: len(block), window[1]] = block
-        if window[1].stop == self.shape[1]:
-            with open(self.path, "ab") as file:
-                file.write(self._rows[: len(block)].data)
+    # Beside the result, because the system's temporary directory may be in memory.
+    with attribute_errors(path), TemporaryFile(dir=check_directory(path)) as file:
+        spool = ChunkSpool(file, layout)
+        yield spool
+        sidecars = create_sidecars(path, metadata) if file_format in _PILLOW_FORMATS else {}
+        with replace_raster(path, sidecars) as temporary:
+            if file_format == "tiff":
+                write_tiff(temporary, kind, spool, metadata, palette)
+            elif file_format == "npy":
+                write_npy(temporary, kind, spool)
+            elif file_format == "zarr":
+                write_zarr(temporary, kind, spool, metadata)
+            else:
+                image = Image.fromarray(next(spool.iterate_planes()))
+                if palette is not None:
+                    image.putpalette(palette.tobytes())
+                image.save(temporary, file_format, **_get_save_options(file_format, kind, metadata))
 
 
-def _write_tiff(
-    path: Path,
-    kind: OutputKind,
-    blocks: Iterable[bytes],
-    shape: tuple[int, ...],
-    dtype: np.dtype[Any],
-    metadata: SpatialMetadata,
-    class_colors: ClassColors | None,
-) -> None:
-    import tifffile
-
-    options: dict[str, Any] = {"photometric": "rgb" if kind == "overlay" else "minisblack"}
-    if kind == "labels" and dtype.itemsize == 1:
-        colormap = get_label_colors(np.arange(256), class_colors).T.astype(np.uint16) * 257
-        options = {"photometric": "palette", "colormap": colormap}
-    if metadata.resolution:
-        options |= {"resolution": metadata.resolution, "resolutionunit": metadata.resolution_unit}
-    has_bands = shape[2:] > (1,)
-    tifffile.imwrite(
-        path,
-        iter(blocks),
-        shape=shape if has_bands else shape[:2],
-        dtype=dtype,
-        planarconfig="contig" if has_bands else None,
-        bigtiff=bool(np.prod(shape) * dtype.itemsize > 2**31),
-        tile=BLOCK_SHAPE,
-        compression="zlib",
-        description=get_signature(kind),
-        metadata=None,
-        **options,
-    )
-    if metadata.is_georeferenced:
-        write_georeferencing(path, metadata, {"labels": 0, "overlay": None}.get(kind, np.nan))
+def _check_pillow_layout(path: PathLike, layout: MapLayout) -> None:
+    if layout.stack_shape:
+        raise ValueError(f"{path} cannot hold a stack of the shape {layout.shape}: use .tif")
+    if layout.dtype.itemsize > 2:
+        raise ValueError(f"{path}: a PNG holds only labels up to 65535: use .tif")
+    check_decoded_size(f"{path} (use .tif or .zarr)", (*layout.plane_shape[:2], 1))
 
 
-def write_table(path: PathLike, table: DataFrame) -> None:
-    """Write a CSV file whose text stays text in a spreadsheet."""
-    check_replaceable(path, "table")
+def _get_save_options(
+    file_format: str, kind: OutputKind, metadata: SpatialMetadata
+) -> dict[str, Any]:
+    if file_format == "jpeg":
+        return {"comment": get_signature(kind), "quality": 90}
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Software", get_signature(kind))
+    options: dict[str, Any] = {"pnginfo": text, "compress_level": 3}
+    if metadata.resolution and metadata.resolution_unit != NO_UNIT:
+        units_per_inch = 2.54 if metadata.resolution_unit == CENTIMETRE else 1
+        dpi = np.multiply(metadata.resolution, units_per_inch)
+        if dpi.max() < 1e8:  # PNG stores pixels per metre in 32 bits
+            options["dpi"] = tuple(dpi)
+    return options
+
+
+def write_table(path: PathLike, table: DataFrame, force: bool = False) -> None:
+    """Write a CSV file whose text stays text in a spreadsheet, with floats to 10 digits.
+
+    A row is one call of `str.format`, which is several times faster than `DataFrame.to_csv`.
+    """
+    check_replaceable(path, "objects" if "object" in table else "table", force)
+    columns, fields = zip(*(_prepare_column(table[name]) for name in table), strict=True)
+    row_format = ",".join(fields) + "\n"
+    texts = (text for column in columns if column.dtype == object for text in dict.fromkeys(column))
+    encoding = "ascii" if all(map(str.isascii, texts)) else "utf-8-sig"  # Excel needs the mark
+    with (
+        atomic_write(path) as temporary,
+        open(temporary, "w", encoding=encoding, errors="backslashreplace", newline="") as file,
+    ):
+        file.write(",".join(map(_quote_text, table.columns)) + "\n")
+        for start in range(0, len(table), _TABLE_BATCH_ROWS):
+            batch = (column[start : start + _TABLE_BATCH_ROWS].tolist() for column in columns)
+            file.writelines(map(row_format.format, *batch, strict=True))
+
+
+def _prepare_column(column: Series) -> tuple[Array, str]:
+    """Return the values of `column`, and their format field. A missing value is an empty cell."""
+    field = "{:.10}" if column.dtype.kind == "f" else "{}"
+    is_numeric = column.dtype.kind in "fiub"
+    if is_numeric and not column.hasnans:
+        return column.to_numpy(), field
+    codes, values = column.factorize()  # the code of a missing value is -1
+    cells = [*map(field.format if is_numeric else _quote_text, values), ""]
+    return np.array(cells, object)[codes], "{}"
+
+
+def _quote_text(value: object) -> str:
+    text = str(value)
     # A leading apostrophe keeps a spreadsheet from evaluating a cell as a formula.
-    table = table.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
-    for name in table.select_dtypes(float):
-        table[name] = table[name].map(lambda value: float(f"{value:.10g}"))
-    text = table.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    encoding = "ascii" if text.isascii() else "utf-8-sig"  # Excel needs the byte-order mark
-    with atomic_write(path) as temporary:
-        temporary.write_bytes(text.encode(encoding, "backslashreplace"))
+    if text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@")):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"'
 
 
 def get_output_format(path: PathLike, kind: OutputKind) -> str:

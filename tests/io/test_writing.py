@@ -24,6 +24,7 @@ from qtexture.io.overwriting import is_result
 from qtexture.io.reading import read_labels, read_metadata
 from qtexture.io.units import parse_pixel_size
 from qtexture.io.writing import write_array, write_table
+from qtexture.objects import measure_objects
 from tests.io.files import UTM_TRANSFORM, write_gdal
 
 LABELS = np.array([[1, 1, 2, 0], [2, 1, 2, 0], [2, 2, 1, 1]], np.int32)
@@ -74,7 +75,8 @@ def test_label_file_has_a_palette(tmp_path, name):
         ("a.txt", LABELS, "cannot hold"),
         ("a.png", -LABELS, "negative"),
         ("a.png", LABELS / 2, "integers"),
-        ("a.png", LABELS[None], "shape"),
+        ("a.png", LABELS[None], "cannot hold a stack"),
+        ("a.tif", LABELS[0], "shape"),
     ],
 )
 def test_invalid_labels_write_nothing(tmp_path, name, labels, cause):
@@ -83,17 +85,119 @@ def test_invalid_labels_write_nothing(tmp_path, name, labels, cause):
     assert not os.listdir(tmp_path)
 
 
-def test_labels_replace_only_a_label_map(tmp_path):
+def test_labels_replace_only_their_own_kind_unless_forced(tmp_path):
     Image.fromarray(NOISE).save(tmp_path / "photograph.png")
-    np.save(tmp_path / "measurements.npy", np.zeros((40, 50)))
+    Image.fromarray(NOISE // 255).save(tmp_path / "foreign_labels.png")
+    tifffile.imwrite(tmp_path / "flat.tif", np.zeros((40, 50), np.uint16))
+    np.save(tmp_path / "measurements.npy", np.zeros((40, 50), int))
     zarr.save(tmp_path / "own.zarr", np.arange(5))
     write_array(tmp_path / "overlay.png", "overlay", np.zeros((9, 9, 3), "u1"), SpatialMetadata())
-    for path in tmp_path.iterdir():
-        with pytest.raises(ValueError, match="choose another name"):
+    for path in list(tmp_path.iterdir()):
+        with pytest.raises(ValueError, match="choose another name, or pass --force"):
             qt.write_labels(path, LABELS)
-    Image.fromarray(NOISE // 255).save(tmp_path / "foreign_labels.png")
-    qt.write_labels(tmp_path / "foreign_labels.png", LABELS)
-    assert_array_equal(read_labels(tmp_path / "foreign_labels.png"), LABELS)
+        qt.write_labels(path, LABELS, force=True)
+        assert_array_equal(read_labels(path), LABELS)
+
+
+def test_force_replaces_neither_the_image_nor_a_plain_directory(tmp_path):
+    Image.fromarray(NOISE).save(tmp_path / "a.png")
+    with pytest.raises(ValueError, match="never overwritten"):
+        qt.write_labels(tmp_path / "a.png", NOISE, like=tmp_path / "a.png", force=True)
+    (tmp_path / "b.zarr/notes").mkdir(parents=True)
+    with pytest.raises(ValueError, match="directory that holds other data"):
+        qt.write_labels(tmp_path / "b.zarr", LABELS, force=True)
+
+
+@pytest.mark.parametrize("edit", ["foreign", "column", "spreadsheet", "objects"])
+def test_table_replaces_only_an_unedited_table(tmp_path, edit):
+    path, table = tmp_path / "a.csv", qt.summarize(LABELS, NOISE[:3, :4], 1e-6, ["å", "b"])
+    for _ in range(2):
+        write_table(path, table)
+    pd.testing.assert_frame_equal(pd.read_csv(path), table)
+    if edit == "foreign":
+        path.write_text("patient,age\n1,60\n")
+    elif edit == "column":
+        table.assign(notes="checked").to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
+    elif edit == "spreadsheet":
+        table.to_csv(path, index=False)
+    else:
+        for force in True, False:
+            write_table(path, measure_objects(LABELS, NOISE[:3, :4], 1), force)
+    with pytest.raises(ValueError, match="not an earlier result"):
+        write_table(path, table)
+    write_table(path, table, force=True)
+
+
+def test_replacing_a_raster_removes_its_stale_sidecars(tmp_path):
+    qt.write_labels(tmp_path / "a.tif", LABELS)
+    for name in "a.tif.ovr", "a.tif.aux.xml", "a.tif.msk", "a.tfw", "a.wld", "a.png.ovr":
+        (tmp_path / name).write_text("stale")
+    qt.write_labels(tmp_path / "a.tif", LABELS)
+    assert sorted(os.listdir(tmp_path)) == ["a.png.ovr", "a.tif", "a.wld"]
+    (tmp_path / "a.tfw").write_text("of a.tif")
+    qt.write_labels(tmp_path / "a.tiff", LABELS)
+    assert (tmp_path / "a.tfw").exists()
+
+
+def test_png_of_a_georeferenced_image_has_a_world_file(tmp_path):
+    write_gdal(tmp_path / "a.tif", NOISE)
+    qt.write_labels(tmp_path / "labels.png", NOISE, like=tmp_path / "a.tif")
+    with rasterio.open(tmp_path / "labels.png") as dataset:
+        assert (dataset.transform, dataset.crs.to_epsg()) == (UTM_TRANSFORM, 32633)
+    qt.write_labels(tmp_path / "labels.png", NOISE)
+    assert sorted(os.listdir(tmp_path)) == ["a.tif", "labels.png"]
+
+
+STACK = np.random.default_rng(0).integers(0, 4, (2, 3, 40, 530), np.uint8)
+
+
+@pytest.mark.parametrize(
+    "suffix, load", [(".tif", tifffile.imread), (".npy", np.load), (".zarr", zarr.load)]
+)
+def test_stack_round_trips(tmp_path, suffix, load):
+    for _ in range(2):
+        qt.write_labels(tmp_path / f"a{suffix}", STACK)
+    assert_array_equal(load(tmp_path / f"a{suffix}"), STACK)
+
+
+def test_imagej_stack_keeps_its_axes_and_calibration(tmp_path):
+    fields = {"axes": "TZYX", "unit": "um", "spacing": 2.5, "finterval": 30}
+    tifffile.imwrite(tmp_path / "a.tif", STACK, imagej=True, resolution=(4, 2), metadata=fields)
+    for _ in range(2):
+        qt.write_labels(tmp_path / "labels.tif", STACK, like=tmp_path / "a.tif")
+    with tifffile.TiffFile(tmp_path / "labels.tif") as file:
+        assert_array_equal(file.asarray(), STACK)
+        assert (file.series[0].axes, file.pages[0].resolution) == ("TZYX", (4, 2))
+        assert all(file.imagej_metadata[key] == fields[key] for key in fields if key != "axes")
+
+
+def test_ome_stack_keeps_its_axes_and_calibration(tmp_path):
+    fields = {"PhysicalSizeX": 0.3, "PhysicalSizeY": 0.4, "PhysicalSizeZ": 2, "TimeIncrement": 5}
+    tifffile.imwrite(tmp_path / "a.ome.tif", STACK, metadata={"axes": "ZTYX", **fields})
+    for _ in range(2):
+        qt.write_labels(tmp_path / "labels.tif", STACK, like=tmp_path / "a.ome.tif")
+    with tifffile.TiffFile(tmp_path / "labels.tif") as file:
+        assert_array_equal(file.asarray(), STACK)
+        pixels = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
+        assert file.series[0].axes == "ZTYX"
+    assert {key: pixels[key] for key in fields} == pytest.approx(fields)
+
+
+@pytest.mark.parametrize("labels", [STACK[0, 0], STACK[0]], ids=["yx", "zyx"])
+def test_zarr_labels_of_an_ome_zarr_image_are_valid_ngff(tmp_path, labels):
+    ngff_zarr = pytest.importorskip("ngff_zarr")
+    scale = dict([("z", 2.0), ("y", 0.5), ("x", 0.25)][-labels.ndim :])
+    units = dict.fromkeys(scale, "micrometer")
+    image = ngff_zarr.to_ngff_image(labels, dims=list(scale), scale=scale, axes_units=units)
+    ngff_zarr.to_ngff_zarr(str(tmp_path / "a.ome.zarr"), ngff_zarr.to_multiscales(image, []))
+    for _ in range(2):
+        qt.write_labels(tmp_path / "labels.zarr", labels, like=tmp_path / "a.ome.zarr")
+    attributes = zarr.open_group(tmp_path / "labels.zarr").attrs.asdict()
+    for model in "image", "label":
+        ngff_zarr.validate(attributes, "0.5", model)
+    (result,) = ngff_zarr.from_ngff_zarr(str(tmp_path / "labels.zarr")).images
+    assert (result.scale, result.axes_units) == (scale, units)
+    assert_array_equal(result.data, labels)
 
 
 @pytest.mark.parametrize("addition", ["notes.txt", "c/0/notes.txt", "attribute"])
