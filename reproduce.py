@@ -26,7 +26,7 @@ class Experiment(NamedTuple):
 
 IMAGE, DATA, METHODS, FULL = ("image",), ("data", "split"), ("methods",), ("full",)
 # Each name is a module in experiments/, and the prefix of the files that the module writes.
-EXPERIMENTS = {
+PAPER_EXPERIMENTS = {
     "verdict": Experiment("The verdict on each of the papers' claims", DATA),
     "fig1_pipeline": Experiment("Fig. 1: the method, stage by stage", IMAGE),
     "fig2_convolution": Experiment("Fig. 2: the terms of a quaternion convolution", IMAGE),
@@ -40,10 +40,13 @@ EXPERIMENTS = {
     "incremental": Experiment("Incremental against batch QPCA"),
     "timing": Experiment("The paper's timing table, beside ours"),
     "granite": Experiment("Schettini and Pessina's Fig. 3"),
+    "side_by_side": Experiment("Schettini and Pessina's method against Shi and Funt's", IMAGE),
     "mosaic_data": Experiment("The generated mosaics and their ground truth, as files in data/"),
+}
+PRODUCT_EXPERIMENTS = {
     "benchmark": Experiment("Every method's accuracy without markers", DATA + METHODS),
     "scribbles": Experiment("Accuracy with markers, beside a random forest", DATA + METHODS),
-    "side_by_side": Experiment("Schettini and Pessina's method against Shi and Funt's", IMAGE),
+    "gallery": Experiment("The manual's gallery"),
     "showcase": Experiment("The paper's method beside the default one"),
     "stages": Experiment("The default method, stage by stage"),
     "ablation": Experiment("The default method with each stage removed", DATA),
@@ -53,14 +56,18 @@ EXPERIMENTS = {
     "large_images": Experiment("Images larger than memory", FULL, is_long=True),
     "speed": Experiment("Every function and method beside its fastest peer", FULL, is_long=True),
 }
+SECTIONS = {
+    "The papers' experiments": PAPER_EXPERIMENTS,
+    "The package's benchmarks": PRODUCT_EXPERIMENTS,
+}
+EXPERIMENTS = PAPER_EXPERIMENTS | PRODUCT_EXPERIMENTS
 
 
 def main(argv: list[str]) -> int:
     parser = create_parser()
     args = parser.parse_intermixed_args(argv)
     if args.list:
-        for name, experiment in EXPERIMENTS.items():
-            print(f"{name:18}{experiment.title}{' (runs only when named)' * experiment.is_long}")
+        print_experiments()
         return 0
     names = select_experiments(parser, args)
     if args.out is None and (args.image or args.split):
@@ -81,12 +88,30 @@ def main(argv: list[str]) -> int:
             failed_names.append(name)
     if args.out is None and not run_module("headline", []):
         failed_names.append("headline")
-    titles = {name: experiment.title for name, experiment in EXPERIMENTS.items()}
-    index_path = write_index(titles, output_directory)
+    from experiments.common.provenance import record_versions  # needs the installed packages
+
+    record_versions(
+        [name for name in names if name not in failed_names], output_directory / "versions.csv"
+    )
+    titles = {
+        heading: {name: experiment.title for name, experiment in experiments.items()}
+        for heading, experiments in SECTIONS.items()
+    }
+    # The captions describe the committed figures, and link to the manual.
+    index_path = write_index(titles, output_directory, has_captions=args.out is None)
     print(f"Took {time.perf_counter() - start:.0f} s. The results are listed in {index_path}")
     if failed_names:
         print(f"Failed: {', '.join(failed_names)}", file=sys.stderr)
     return 1 if failed_names else 0
+
+
+def print_experiments() -> None:
+    """Print each section's experiments, with their titles."""
+    for heading, experiments in SECTIONS.items():
+        print(f"{heading}:")
+        for name, experiment in experiments.items():
+            note = " (runs only when named)" if experiment.is_long else ""
+            print(f"  {name:18}{experiment.title}{note}")
 
 
 def create_parser() -> argparse.ArgumentParser:
@@ -140,8 +165,11 @@ def build_arguments(experiment: Experiment, args: argparse.Namespace) -> list[st
     values = {"out": args.out, "data": args.data, "split": args.split}
     arguments = [f"--{option}={value}" for option, value in values.items() if value]
     arguments += [f"--image={path}" for path in args.image or []]
-    arguments += ["--methods", *args.methods] if args.methods else []
-    return arguments + ["--full"] * ("full" in experiment.options)
+    if args.methods:
+        arguments += ["--methods", *args.methods]
+    if "full" in experiment.options:
+        arguments.append("--full")
+    return arguments
 
 
 def run_module(name: str, arguments: list[str]) -> bool:

@@ -14,6 +14,7 @@ import qtexture as qt
 from experiments.common import paper, plotting
 from experiments.common.options import get_method_options, report_input_errors
 from experiments.common.photograph_options import create_photograph_parser, parse_photograph_options
+from experiments.common.provenance import get_method_parameters
 from qtexture._core.arrays import Array
 from qtexture.methods import shi_funt
 
@@ -51,7 +52,9 @@ def main(argv: list[str] | None = None) -> None:
     grid[2, 0].legend(loc="upper left")
     figure.suptitle("Merging stops at the first pair above the threshold, and a gradient has none")
     plotting.add_credits(figure, images)
-    plotting.save_result(figure, pd.concat(tables), args.out, "collapse")
+    parameters = get_method_parameters("shi-funt", options | {"n_classes": 1})
+    parameters["pixel_count"] = paper.CAPTION_PIXEL_COUNT
+    plotting.save_result(figure, pd.concat(tables), args.out, "collapse", parameters)
 
 
 def generate_ramp() -> Array:

@@ -14,8 +14,9 @@ from experiments.common.photograph_options import (
     draw_each_photograph,
 )
 from experiments.common.plotting import show_image, show_labels
+from experiments.common.provenance import get_method_parameters
 from experiments.common.quaternion_images import compute_white_level, get_part, render_signed
-from experiments.common.reports import format_count
+from experiments.common.reports import add_parameters, format_count
 from qtexture._core.arrays import Array
 from qtexture.methods import shi_funt
 
@@ -27,7 +28,8 @@ def main(argv: list[str] | None = None) -> None:
 
 def draw_pipeline(image: Array, args: argparse.Namespace) -> Result:
     """Draw eight stages, and tabulate the merges."""
-    trace = shi_funt.trace(image, random_state=args.seed, **get_method_options(args))
+    options = get_method_options(args) | {"random_state": args.seed}
+    trace = shi_funt.trace(image, **options)
     aspect = image.shape[0] / image.shape[1]
     figure, grid = plt.subplots(2, 4, figsize=(9, 1.1 + 4.2 * min(aspect, 1.5)))
     source, samples, basis, maps, clusters, initial, merged, cleaned = grid.flat
@@ -65,7 +67,8 @@ def draw_pipeline(image: Array, args: argparse.Namespace) -> Result:
         (cleaned, trace.labels, "8. Boundary clean-up"),
     ):
         show_labels(axes, labels + 1, f"{title}\n({format_count(len(np.unique(labels)), 'class')})")
-    return figure, pd.DataFrame(trace.merge_order, columns=["kept", "absorbed", "separation"])
+    table = pd.DataFrame(trace.merge_order, columns=["kept", "absorbed", "separation"])
+    return figure, add_parameters(table, get_method_parameters("shi-funt", options))
 
 
 if __name__ == "__main__":

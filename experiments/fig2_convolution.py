@@ -14,7 +14,9 @@ from experiments.common.photograph_options import (
     draw_each_photograph,
 )
 from experiments.common.plotting import show_image
+from experiments.common.provenance import get_method_parameters
 from experiments.common.quaternion_images import compute_white_level, get_part, render_signed
+from experiments.common.reports import add_parameters
 from qtexture._core.arrays import Array
 from qtexture.methods import shi_funt
 
@@ -31,8 +33,8 @@ def main(argv: list[str] | None = None) -> None:
 
 def draw_terms(image: Array, args: argparse.Namespace) -> Result:
     """Draw the filter and each term, and tabulate the terms' root mean squares."""
-    options = get_method_options(args)
-    trace = shi_funt.trace(image, random_state=args.seed, n_components=args.vector, **options)
+    options = get_method_options(args) | {"random_state": args.seed, "n_components": args.vector}
+    trace = shi_funt.trace(image, **options)
     kernel = qt.conjugate(trace.basis[-1])[::-1, ::-1]  # convolution with this is the projection
     terms = qt.convolution_terms(trace.image, kernel)
     residual = terms.total - trace.feature_maps[:, :, -1]
@@ -54,7 +56,8 @@ def draw_terms(image: Array, args: argparse.Namespace) -> Result:
         white_level = compute_white_level(get_part(layer, part))
         show_image(axes, render_signed(layer, part), f"{title}\nwhite is {white_level:.2g}")
     figure.suptitle(f"Filtering by QPCA vector {args.vector} (Eq. 6). Mid-grey is zero.")
-    return figure, pd.DataFrame(rows, columns=["term", "rms_real", "rms_i", "rms_j", "rms_k"])
+    table = pd.DataFrame(rows, columns=["term", "rms_real", "rms_i", "rms_j", "rms_k"])
+    return figure, add_parameters(table, get_method_parameters("shi-funt", options))
 
 
 if __name__ == "__main__":

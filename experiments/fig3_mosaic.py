@@ -17,6 +17,7 @@ from experiments.common.options import (
 from experiments.common.paper import CAPTION_OPTIONS, OFFSET, THRESHOLD
 from experiments.common.photograph_options import Result
 from experiments.common.plotting import save_result, show_image, show_labels, show_scored_labels
+from experiments.common.provenance import get_method_parameters
 from experiments.common.reports import format_count
 from experiments.datasets.mosaics import Mosaic, generate_hoang_mosaic, label_shadow
 from qtexture.methods import shi_funt
@@ -42,7 +43,8 @@ def main(argv: list[str] | None = None) -> None:
     options = {**CAPTION_OPTIONS, **get_method_options(args), "random_state": args.seed}
     with report_input_errors(parser):
         save_result(*draw_segmentations(mosaics, options), args.out, "fig3_mosaic")
-        save_result(*draw_merge_order(mosaics, options), args.out, "fig3_mosaic_merges")
+        parameters = get_method_parameters("shi-funt", options | {"n_classes": 1})
+        save_result(*draw_merge_order(mosaics, options), args.out, "fig3_mosaic_merges", parameters)
 
 
 def draw_segmentations(mosaics: dict[float, Mosaic], options: dict[str, Any]) -> Result:
@@ -61,7 +63,8 @@ def draw_segmentations(mosaics: dict[float, Mosaic], options: dict[str, Any]) ->
         for axes, (name, variant) in zip(panels, variants.items(), strict=True):
             labels = qt.segment(mosaic.image, **variant)
             scores = show_scored_labels(axes, labels, mosaic.truth, name)
-            rows.append({"offset": offset, "variant": name, **scores})
+            parameters = get_method_parameters(variant["method"], variant)
+            rows.append({"offset": offset, "variant": name, **scores, **parameters})
     return figure, pd.DataFrame(rows)
 
 
@@ -74,10 +77,10 @@ def draw_merge_order(mosaics: dict[float, Mosaic], options: dict[str, Any]) -> R
         merges = trace.merge_order
         rows += [{"offset": offset, **merge._asdict()} for merge in merges]
         threshold_step = len(shi_funt.trace(mosaic.image, **options).merge_order)
-        captions = [(threshold_step, f"at threshold {options.get('threshold', THRESHOLD):g}")] + [
-            (step, f"after $S$ = {merges[step - 1].separation:.1f}" if step else "unmerged")
-            for step in range(len(merges))[-SHOWN_MERGE_COUNT:]
-        ]
+        captions = [(threshold_step, f"at threshold {options.get('threshold', THRESHOLD):g}")]
+        for step in range(len(merges))[-SHOWN_MERGE_COUNT:]:
+            caption = f"after $S$ = {merges[step - 1].separation:.1f}" if step else "unmerged"
+            captions.append((step, caption))
         for axes, (step, caption) in zip(panels, captions, strict=False):
             labels = apply_merges(trace.initial_labels, merges[:step])
             title = f"{format_count(len(np.unique(labels)), 'class')}\n{caption}"

@@ -16,6 +16,7 @@ from experiments.common.photograph_options import (
     draw_each_photograph,
 )
 from experiments.common.plotting import show_image, show_overlay
+from experiments.common.provenance import get_method_parameters
 from qtexture._core.arrays import Array
 
 TITLES = {"shi-funt": "(a) Shi and Funt", "panjwani-healey": "(b) Panjwani and Healey"}
@@ -33,9 +34,10 @@ def draw_comparison(image: Array, args: argparse.Namespace) -> Result:
     show_image(source, image, "Input")
     rows = []
     for axes, (method, title) in zip(panels, TITLES.items(), strict=True):
-        options = get_method_options(args, method)
-        labels = qt.segment(image, method, random_state=args.seed, **options)
-        rows.append({"method": method, **show_overlay(axes, image, labels, title)})
+        options = get_method_options(args, method) | {"random_state": args.seed}
+        labels = qt.segment(image, method, **options)
+        counts = show_overlay(axes, image, labels, title)
+        rows.append(counts | get_method_parameters(method, options))
     return figure, pd.DataFrame(rows)
 
 

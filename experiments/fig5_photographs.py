@@ -22,6 +22,7 @@ from experiments.common.plotting import (
     show_image,
     show_overlay,
 )
+from experiments.common.provenance import get_method_parameters
 from experiments.datasets.photographs import PHOTOGRAPHS
 
 ROW_HEIGHT = 1.6  # inches
@@ -50,7 +51,8 @@ def main(argv: list[str] | None = None) -> None:
     for axes, title in zip(grid[1:, 0], thresholds.values(), strict=True):
         axes.set_ylabel(title)
     add_credits(figure, images)
-    save_result(figure, pd.DataFrame(rows), args.out, "fig5_photographs")
+    parameters = get_method_parameters("shi-funt", options) | {"pixel_count": CAPTION_PIXEL_COUNT}
+    save_result(figure, pd.DataFrame(rows), args.out, "fig5_photographs", parameters)
 
 
 if __name__ == "__main__":

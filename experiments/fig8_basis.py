@@ -16,7 +16,9 @@ from experiments.common.photograph_options import (
     draw_each_photograph,
 )
 from experiments.common.plotting import show_image, show_overlay
+from experiments.common.provenance import get_method_parameters
 from experiments.common.quaternion_images import compute_white_level, get_part
+from experiments.common.reports import add_parameters
 from qtexture._core.arrays import Array
 from qtexture.methods import shi_funt
 
@@ -31,7 +33,8 @@ def main(argv: list[str] | None = None) -> None:
 def draw_basis(image: Array, args: argparse.Namespace) -> Result:
     """Draw the positive and negative parts of each vector and map, and tabulate the variances."""
     options = {"n_components": 1, **get_method_options(args), "random_state": args.seed}
-    trace = shi_funt.trace(image, **options | {"n_components": VECTOR_COUNT})
+    basis_options = options | {"n_components": VECTOR_COUNT}
+    trace = shi_funt.trace(image, **basis_options)
     fractions = compute_variance_fractions(trace)
 
     figure = plt.figure(figsize=(11, 5.7))
@@ -43,12 +46,12 @@ def draw_basis(image: Array, args: argparse.Namespace) -> Result:
     # The axes of the grid are: basis or map, sign, vector, and real or imaginary part.
     grid = right.subplots(4, 2 * VECTOR_COUNT).reshape(2, 2, VECTOR_COUNT, 2)
     arrays = {"basis": trace.basis, "map": np.moveaxis(trace.feature_maps, 2, 0)}
-    for block, (kind, vectors) in zip(grid, arrays.items(), strict=True):
+    for panels, (kind, vectors) in zip(grid, arrays.items(), strict=True):
         for row, index, column in product(range(2), range(VECTOR_COUNT), range(2)):
-            axes, part = block[row, index, column], ("real", "imaginary")[column]
+            axes, part = panels[row, index, column], ("real", "imaginary")[column]
             values = get_part(vectors[index], part)
             white_level = compute_white_level(values)
-            show_image(axes, (1, -1)[row] * values / white_level)
+            show_image(axes, (-values if row else values) / white_level)
             if row == 1:
                 axes.set_xlabel(f"white is {white_level:.2g}", fontsize=8)
             if index == column == 0:
@@ -58,7 +61,8 @@ def draw_basis(image: Array, args: argparse.Namespace) -> Result:
                 axes.set_title(heading + part)
     right.suptitle("Basis vectors with their shares of the variance, and their feature maps")
     columns = {"variance": trace.explained_variance, "share": fractions}
-    return figure, pd.DataFrame({"vector": range(1, VECTOR_COUNT + 1), **columns})
+    table = pd.DataFrame({"vector": range(1, VECTOR_COUNT + 1), **columns})
+    return figure, add_parameters(table, get_method_parameters("shi-funt", basis_options))
 
 
 if __name__ == "__main__":

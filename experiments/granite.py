@@ -10,6 +10,7 @@ from experiments.common.options import (
     report_input_errors,
 )
 from experiments.common.plotting import save_result, show_image, show_scored_labels
+from experiments.common.provenance import get_method_parameters
 from experiments.common.quaternion_images import compute_white_level
 from experiments.datasets.mosaics import GRANITE_KINDS, generate_granite_mosaic
 from qtexture.methods import schettini_pessina
@@ -22,6 +23,7 @@ def main(argv: list[str] | None = None) -> None:
     add_method_options(parser, "schettini-pessina")
     args = parser.parse_args(argv)
     options = get_method_options(args, "schettini-pessina")
+    options |= {"n_classes": 4, "random_state": args.seed}
 
     size = 10.4, 2.35 * len(args.alike)
     figure, grid = plt.subplots(len(args.alike), 5, figsize=size, squeeze=False)
@@ -31,10 +33,8 @@ def main(argv: list[str] | None = None) -> None:
     ):
         mosaic = generate_granite_mosaic(alike, args.seed)
         with report_input_errors(parser):
-            trace = schettini_pessina.trace(mosaic.image, 4, args.seed, **options)
-        texture_only = schettini_pessina.trace(
-            mosaic.image, 4, args.seed, **options | {"colour_weight": 0}
-        )
+            trace = schettini_pessina.trace(mosaic.image, **options)
+        texture_only = schettini_pessina.trace(mosaic.image, **options | {"colour_weight": 0})
         show_image(source, mosaic.image, "(a) Mosaic")
         source.set_ylabel(f"alike in {alike}")
         white_level = compute_white_level(trace.contrast)
@@ -47,7 +47,8 @@ def main(argv: list[str] | None = None) -> None:
             texture_result, texture_only.labels, mosaic.truth, title
         )
         rows.append({"alike": alike, **scores, "co_moments_only": texture_scores["co"]})
-    save_result(figure, pd.DataFrame(rows), args.out, "granite")
+    parameters = get_method_parameters("schettini-pessina", options)
+    save_result(figure, pd.DataFrame(rows), args.out, "granite", parameters)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import qtexture as qt
 from experiments.common.bases import compute_largest_angle
 from experiments.common.options import create_parser, parse_positive_integer
 from experiments.common.plotting import COLOURS, save_result, set_log_ticks
+from experiments.common.provenance import get_option_values
 from experiments.common.timing import describe_hardware
 from experiments.datasets.photographs import PHOTOGRAPHS, load_photograph
 from qtexture._core.arrays import Array
@@ -21,6 +22,18 @@ from qtexture._core.threads import limit_blas_threads
 from qtexture.stages.windows import extract_quaternion_windows
 
 CHUNK_SIZE = 64  # windows per call of `partial_fit`
+# Each panel's title and unit, and the label and column of its solid and dashed curves.
+type Panels = dict[tuple[str, str], dict[str, str]]
+ANGLE_PANELS: Panels = {
+    ("Angle to the batch result", "degrees"): {
+        "first vector": "first_vector_degrees",
+        "whole subspace": "subspace_degrees",
+    }
+}
+COST_PANELS: Panels = {
+    ("Time", "milliseconds"): {"incremental": "incremental_ms", "batch": "batch_ms"},
+    ("Peak memory", "megabytes"): {"incremental": "incremental_mb", "batch": "batch_mb"},
+}
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -41,7 +54,12 @@ def main(argv: list[str] | None = None) -> None:
             for rank in args.ranks
             for samples in args.samples
         )
-    save_result(draw_curves(table), table, args.out, "incremental")
+    parameters = get_option_values(args)
+    angles, costs = (table.filter(regex=f"rank|samples|{units}") for units in ("degrees", "_m[sb]"))
+    save_result(draw_curves(angles, ANGLE_PANELS), angles, args.out, "incremental", parameters)
+    figure = draw_curves(costs, COST_PANELS)
+    figure.supxlabel(describe_hardware(), fontsize=7, color="0.35")
+    save_result(figure, costs, args.out, "incremental_timing", parameters)
 
 
 def compare_fits(image: Array, corners: Array, window: int, rank: int) -> dict[str, float]:
@@ -80,17 +98,11 @@ def measure_peak_megabytes(function: Callable[[], object]) -> float:
         tracemalloc.stop()
 
 
-def draw_curves(table: pd.DataFrame) -> Figure:
-    figure, row = plt.subplots(1, 3, figsize=(9.5, 3.4))
-    fits = ("incremental", "batch")
-    panels = [
-        ("Angle to the batch result", "degrees", "first_vector_degrees", "subspace_degrees"),
-        ("Time", "milliseconds", "incremental_ms", "batch_ms"),
-        ("Peak memory allocated", "megabytes", "incremental_mb", "batch_mb"),
-    ]
-    kinds = [("first vector", "whole subspace"), fits, fits]
-    for axes, (title, unit, *columns), names in zip(row, panels, kinds, strict=True):
-        for column, name, style in zip(columns, names, ("-", "--"), strict=True):
+def draw_curves(table: pd.DataFrame, panels: Panels) -> Figure:
+    """Plot each panel's columns against the sample count, with a colour for each rank."""
+    figure, grid = plt.subplots(1, len(panels), figsize=(1.5 + 3 * len(panels), 3.4), squeeze=False)
+    for axes, ((title, unit), curves) in zip(grid.flat, panels.items(), strict=True):
+        for (name, column), style in zip(curves.items(), ("-", "--"), strict=True):
             axes.plot([], [], style, color="0.3", label=name)
             axes.set_prop_cycle(color=COLOURS)
             lines = axes.plot(
@@ -102,7 +114,6 @@ def draw_curves(table: pd.DataFrame) -> Figure:
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
     ranks = [f"rank {rank}" for rank in sorted(table["rank"].unique())]
     figure.legend(lines, ranks, loc="outside right center", handlelength=0.5)
-    figure.supxlabel(describe_hardware(), fontsize=7, color="0.35")
     return figure
 
 

@@ -37,7 +37,7 @@ def main(argv: list[str] | None = None) -> None:
             region = mosaic.image[mosaic.truth == label]
             rows.append((name, label, len(region), *region.mean(axis=0, dtype=float)))
     columns = ["mosaic", "label", "pixels", "mean_red", "mean_green", "mean_blue"]
-    save_csv(pd.DataFrame(rows, columns=columns), args.out / "mosaic_data.csv")
+    save_csv(pd.DataFrame(rows, columns=columns), args.out / "mosaic_data.csv", {"seed": args.seed})
 
 
 if __name__ == "__main__":

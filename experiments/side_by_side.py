@@ -5,8 +5,8 @@ draws both methods' results for those images.
 """
 
 import argparse
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -20,6 +20,7 @@ from experiments.common.photograph_options import (
     create_photograph_parser,
     parse_photograph_options,
 )
+from experiments.common.provenance import get_method_parameters
 from experiments.common.reports import load_csv, save_markdown
 from experiments.common.score_tables import format_scores
 from experiments.common.timing import describe_hardware, time_interleaved
@@ -30,7 +31,7 @@ TITLES = {"shi-funt": "Shi and Funt", "schettini-pessina": "Schettini and Pessin
 COLOUR_WEIGHTS = (0, 1, 2)  # beside the default; the paper does not scale its features
 TIE_MARGIN = 0.02  # in CO
 
-type Segmenters = dict[str, Callable[..., Array]]
+type Segmenters = dict[str, partial[Array]]
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -62,9 +63,9 @@ def draw_photographs(
     for (source, *panels), (name, image) in zip(grid, images.items(), strict=True):
         plotting.show_image(source, image, plotting.escape_mathtext(name))
         for axes, (title, segment) in zip(panels, segmenters.items(), strict=True):
-            labels = segment(image, n_classes=args.n_classes, random_state=args.seed)
-            counts = plotting.show_overlay(axes, image, labels, title)
-            rows.append({"image": name, "method": title, **counts})
+            run = partial(segment, n_classes=args.n_classes, random_state=args.seed)
+            counts = plotting.show_overlay(axes, image, run(image), title)
+            rows.append({"image": name, **counts, **_get_parameters(run)})
     plotting.add_credits(figure, images)
     return figure, pd.DataFrame(rows)
 
@@ -78,17 +79,21 @@ def draw_mosaics(segmenters: Segmenters, seed: int) -> Result:
         family, _, variant = name.partition("_")
         plotting.show_image(source, mosaic.image, f"{family.title()},\n{variant.replace('_', ' ')}")
         plotting.show_labels(truth, mosaic.truth)
-        for axes, method, segment in zip(panels, TITLES, segmenters.values(), strict=True):
-            labels = segment(mosaic.image, n_classes=mosaic.truth.max(), random_state=seed)
-            scores = plotting.show_scored_labels(axes, labels, mosaic.truth)
-            rows.append({"mosaic": name, "method": method, **scores})
+        for axes, segment in zip(panels, segmenters.values(), strict=True):
+            run = partial(segment, n_classes=mosaic.truth.max(), random_state=seed)
+            scores = plotting.show_scored_labels(axes, run(mosaic.image), mosaic.truth)
+            rows.append({"mosaic": name, **scores, **_get_parameters(run)})
     for axes, title in zip(grid[:, 0], ["Input", "Ground truth", *segmenters], strict=True):
         axes.set_ylabel(title)
     return figure, pd.DataFrame(rows)
 
 
+def _get_parameters(run: partial[Array]) -> dict[str, Any]:
+    return get_method_parameters(run.keywords["method"], run.keywords)
+
+
 def write_report(segmenters: Segmenters, args: argparse.Namespace) -> None:
-    """Write side_by_side.md: accuracy on the mosaics and on the public sets, and time."""
+    """Write side_by_side.md: accuracy on the mosaics and on the public sets, and the times."""
     first, second = segmenters
     variants = segmenters | {
         f"the same, `colour_weight={weight}`": partial(segmenters[second], colour_weight=weight)
@@ -123,7 +128,12 @@ def write_report(segmenters: Segmenters, args: argparse.Namespace) -> None:
         "benchmark.md). The default `colour_weight` was chosen on some of these images; Shi and "
         "Funt's settings are the published ones.",
         format_scores(public, "ari").drop(columns="images tuned on").rename(columns=TITLES),
-        f"## Time\n\nMedian milliseconds, without resizing, on: {describe_hardware()}.",
+        "[The two methods' times](side_by_side_timing.md).",
+    )
+    save_markdown(
+        args.out / "side_by_side_timing.md",
+        "Time of the two papers' methods",
+        f"Median milliseconds, without resizing, on: {describe_hardware()}.",
         measure_times(segmenters),
     )
 

@@ -1,7 +1,7 @@
 """The timing table of Shi and Funt's section 5, beside ours and a library-only version's."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from experiments.common.options import create_parser, parse_positive_integer
 from experiments.common.plotting import save_figure
+from experiments.common.provenance import get_method_parameters
 from experiments.common.reports import save_csv, save_markdown
 from experiments.common.timing import describe_hardware, run_python
 from experiments.datasets.photographs import load_photograph
@@ -56,7 +57,9 @@ def main(argv: list[str] | None = None) -> None:
     if compile_seconds:
         seconds.loc["compiling", "qtexture, batch"] = compile_seconds
 
-    save_csv(seconds.rename_axis("stage").reset_index(), args.out / "timing.csv")
+    parameters = get_method_parameters("shi-funt") | {"image": "astronaut", "repeats": args.repeats}
+    del parameters["incremental"]  # differs between the columns
+    save_csv(seconds.rename_axis("stage").reset_index(), args.out / "timing.csv", parameters)
     save_figure(draw_shares(seconds), args.out / "timing.png")
     total = seconds.loc["total"]
     speedup = total.filter(like="libraries").min() / total["qtexture, batch"]
@@ -95,21 +98,18 @@ def format_stages(seconds: pd.DataFrame) -> pd.DataFrame:
         share = f" ({value / seconds.loc['total', column]:.0%})" if stage in STAGES else ""
         return format_duration(value) + share
 
-    def format_row(name: str, stage: str, *columns: str | None) -> list[str]:
-        return [name, *(format_cell(stage, column) if column else "" for column in columns)]
+    def format_row(name: str, stage: str, columns: Iterable[str]) -> dict[str, str]:
+        return {"stage": name} | {column: format_cell(stage, column) for column in columns}
 
-    incremental, batch = (
-        (*seconds.columns[:2], None, None, None),
-        (None, None, *seconds.columns[2:]),
-    )
+    incremental_columns, batch_columns = seconds.columns[:2], seconds.columns[2:]
     rows = [
-        format_row("eigenbasis, incremental", "eigenbasis", *incremental),
-        format_row("eigenbasis, batch", "eigenbasis", *batch),
-        *(format_row(stage, stage, *seconds.columns) for stage in STAGES[1:]),
-        format_row("**total**", "total", *seconds.columns),
+        format_row("eigenbasis, incremental", "eigenbasis", incremental_columns),
+        format_row("eigenbasis, batch", "eigenbasis", batch_columns),
+        *(format_row(stage, stage, seconds.columns) for stage in STAGES[1:]),
+        format_row("**total**", "total", seconds.columns),
     ]
     if "compiling" in seconds.index:
-        rows.append(format_row("compiling, once", "compiling", *batch[:3], None, None))
+        rows.append(format_row("compiling, once", "compiling", ["qtexture, batch"]))
     return pd.DataFrame(rows, columns=["stage", *seconds.columns])
 
 

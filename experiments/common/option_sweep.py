@@ -18,6 +18,7 @@ from experiments.common.options import (
     report_input_errors,
 )
 from experiments.common.photograph_options import create_photograph_parser, parse_photograph_options
+from experiments.common.provenance import get_method_parameters
 from qtexture._core.arrays import Array
 from qtexture.metrics import compute_co
 
@@ -59,7 +60,9 @@ def run_sweep(sweep: Sweep, name: str, description: str | None, argv: list[str] 
         table = _measure_sweep(images, sweep.option, options, args)
     _draw_curves(below, table, sweep, args)
     plotting.add_credits(figure, images)
-    plotting.save_result(figure, table, args.out, name)
+    parameters = get_method_parameters("shi-funt", options)
+    parameters["pixel_count"] = paper.CAPTION_PIXEL_COUNT
+    plotting.save_result(figure, table, args.out, name, parameters)
 
 
 def _measure_sweep(

@@ -70,4 +70,7 @@ def draw_each_photograph(
         with report_input_errors(parser):
             figure, table = draw(image, args)
         add_credits(figure, [image_name])
-        save_result(figure, table, args.out, name if number == 1 else f"{name}_{number}")
+        stem = name if number == 1 else f"{name}_{number}"
+        save_result(
+            figure, table, args.out, stem, {"image": image_name, "pixel_count": pixel_count}
+        )

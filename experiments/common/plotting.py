@@ -15,7 +15,7 @@ from skimage.measure import label
 
 import qtexture as qt
 from experiments.common.matching import match_labels
-from experiments.common.reports import format_count, save_csv
+from experiments.common.reports import Parameters, format_count, save_csv
 from experiments.datasets.photographs import CREDITS
 from qtexture._core.arrays import Array
 
@@ -46,9 +46,11 @@ def save_figure(figure: Figure, path: Path) -> None:
     plt.close(figure)
 
 
-def save_result(figure: Figure, table: pd.DataFrame, directory: Path, name: str) -> None:
-    """Write `<name>.png`, and its numbers to `<name>.csv`."""
-    save_csv(table, directory / f"{name}.csv")
+def save_result(
+    figure: Figure, table: pd.DataFrame, directory: Path, name: str, parameters: Parameters = None
+) -> None:
+    """Write `<name>.png`, and its numbers and `parameters` to `<name>.csv`."""
+    save_csv(table, directory / f"{name}.csv", parameters)
     save_figure(figure, directory / f"{name}.png")
 
 

@@ -13,13 +13,15 @@ import pandas as pd
 from experiments.common.options import create_parser, parse_positive_integer, report_input_errors
 from experiments.common.paper import SEED_COUNT
 from experiments.common.paths import FIGURES
-from experiments.common.plotting import save_figure
-from experiments.common.reports import load_csv, save_csv
+from experiments.common.plotting import save_figure, save_result
+from experiments.common.reports import Parameters, load_csv, save_csv
 from experiments.datasets.loading import SPLITS, find_datasets
 from experiments.verdict import report
+from experiments.verdict.claims import CLAIMS
 from experiments.verdict.comparisons import compare_settings
-from experiments.verdict.measurements import MEASUREMENTS
-from experiments.verdict.sweeps import SWEEPS, sweep_public_sets
+from experiments.verdict.measurements import MEASUREMENTS, get_claim_parameters
+from experiments.verdict.sweeps import SWEEPS, Point, get_point_parameters, sweep_public_sets
+from qtexture._core.threads import limit_blas_threads
 
 PUBLIC_POINTS = "verdict_public.csv"
 
@@ -39,14 +41,17 @@ def main(argv: list[str] | None = None) -> None:
         if rows.empty:
             parser.error(f"{args.data} has none of the public sets that the verdict measures")
         public_points = average_points(rows)
-        save_csv(public_points, args.out / PUBLIC_POINTS)
+        save_points(public_points, args.out / PUBLIC_POINTS, {"split": args.split})
     else:
         public_points = load_points(FIGURES / "verdict" / PUBLIC_POINTS)
     points = average_points(collect_rows(SWEEPS, args.seeds))
-    save_csv(points, args.out / "verdict_sweeps.csv")
+    is_timing = points["sweep"] == "filtering"
+    save_points(points[~is_timing], args.out / "verdict_sweeps.csv")
+    timings = points[is_timing].dropna(axis=1)
+    save_result(report.draw_filter_times(timings), timings, args.out, "verdict_timing")
     points = pd.concat([points, public_points])
     measurements = pd.concat([collect_rows(MEASUREMENTS, args.seeds), *compare_settings(points)])
-    save_csv(measurements, args.out / "verdict.csv")
+    save_measurements(measurements, args.out / "verdict.csv")
     save_figure(report.draw_sweeps(points), args.out / "verdict.png")
     report.write_page(measurements, points, args.out / "verdict.md")
 
@@ -55,12 +60,13 @@ def collect_rows(
     functions: Iterable[Callable[[int], Iterable[Any]]], seed_count: int
 ) -> pd.DataFrame:
     """Return the named tuples that each function yields for each seed."""
-    return pd.DataFrame(
-        {**row._asdict(), "seed": seed}
-        for function in functions
-        for seed in range(seed_count)
-        for row in function(seed)
-    )
+    with limit_blas_threads():  # so that sums do not depend on the number of cores
+        return pd.DataFrame(
+            {**row._asdict(), "seed": seed}
+            for function in functions
+            for seed in range(seed_count)
+            for row in function(seed)
+        )
 
 
 def average_points(points: pd.DataFrame) -> pd.DataFrame:
@@ -69,9 +75,25 @@ def average_points(points: pd.DataFrame) -> pd.DataFrame:
     return points.groupby(keys, sort=False, as_index=False).mean()
 
 
+def save_measurements(measurements: pd.DataFrame, path: Path) -> None:
+    """Write `measurements`, each with the parameters of the method that its claim is about."""
+    parameters = {name: get_claim_parameters(name) for name in CLAIMS}
+    rows = [row | parameters[row["claim"]] for row in measurements.to_dict("records")]
+    save_csv(pd.DataFrame(rows), path)
+
+
+def save_points(points: pd.DataFrame, path: Path, parameters: Parameters = None) -> None:
+    """Write `points`, each with its method's parameters."""
+    rows = [
+        point | get_point_parameters(point["sweep"], point["setting"], point["condition"])
+        for point in points.to_dict("records")
+    ]
+    save_csv(pd.DataFrame(rows), path, parameters)
+
+
 def load_points(path: Path) -> pd.DataFrame:
     """Read points from CSV, in which the column of settings mixes integers and names."""
-    points = load_csv(path)
+    points = load_csv(path)[[*Point._fields, "seed"]]
     return points.assign(
         setting=[int(text) if text.isdecimal() else text for text in points["setting"]]
     )

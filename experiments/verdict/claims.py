@@ -99,7 +99,7 @@ CLAIMS = {
         "Degrees between their first vectors, at rank 4", "≤", 5),
     "fourier": Claim(
         "Fourier filtering is faster for large windows", "§5",
-        "Direct time over Fourier time, for 63×63 windows", ">", 1),
+        "Whether it takes less time than direct filtering, for 63×63 windows (1 is yes)", "=", 1),
     "hoang": Claim(
         "Accuracy is comparable to Hoang's", "§6",
         "CO minus that of `hoang`", "≥", -COMPARABLE_MARGIN),
@@ -124,3 +124,36 @@ CLAIMS = {
         "Share of the errors within 24 pixels of one (a third of the image)", ">", 0.5),
 }
 # fmt: on
+
+# For each claim that is partly reproduced, when it holds: a reading of verdict.csv.
+CONDITIONS = {
+    "five_regions": "It holds if the left quadrants differ in mean colour; a difference of "
+    "orientation alone is not seen.",
+    "left_first": "It holds for a minority of seeds, and only with the offset; with equal means "
+    "those quadrants are never apart.",
+    "shadow_second": "It holds with equal means; with the offset, the shadow usually merges before "
+    "the left quadrants.",
+    "intensity_only": "It holds for every seed, but for most only because all regions merge into "
+    "one class.",
+    "one_component": "It holds where regions differ in mean colour, in that a larger d is no "
+    "better; with equal means, every d is at chance.",
+    "smooth": "It holds where regions differ in mean colour, so that the first vector is a box "
+    "filter.",
+    "energy": "It holds where regions differ in mean colour, as in photographs.",
+    "fifteen_clusters": "It holds if merging stops at the threshold, and on real images; on "
+    "mosaics with the number of classes given, a smaller k is better.",
+    "samplings": "It holds if merging stops at the threshold, and less often with the number of "
+    "classes given.",
+    "incremental": "It holds if the first eigenvalue is well above the next, as it is where "
+    "regions differ in mean colour.",
+    "hoang": "It holds on most mosaics whose regions differ in mean colour, and on none whose "
+    "regions do not.",
+    "panjwani-healey": "It holds on mosaics whose regions differ in mean colour, except at 192² "
+    "with the number of classes given.",
+    "real_pca": "It holds for most seeds where regions differ in mean colour, by a margin that "
+    "the window's mean colour also has.",
+    "granite": "It holds for tiles that differ in colour, at times for tiles alike in both, and "
+    "not for tiles that differ only in grain size.",
+    "boundary_errors": "It holds where the tiles are separated at all, so not for tiles that "
+    "differ only in grain size.",
+}

@@ -65,4 +65,5 @@ def compare_settings(points: pd.DataFrame) -> Iterator[pd.DataFrame]:
     for claim in "granite", "boundary_errors":
         for condition, table in pivot_sweep(points, claim).items():
             yield create_rows(claim, condition, table[find_best_colour_weight(points)])
-    yield create_rows("fourier", "192²", compute_fourier_speedups(points)[FILTER_WINDOWS[-1]])
+    is_fourier_faster = compute_fourier_speedups(points)[FILTER_WINDOWS[-1]] > 1
+    yield create_rows("fourier", "192²", is_fourier_faster.astype(float))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import qtexture as qt
 from experiments.common import paper
 from experiments.common.bases import compute_largest_angle, compute_variance_fractions
+from experiments.common.provenance import get_method_parameters
 from experiments.datasets.mosaics import (
     BOTTOM_LEFT,
     BOTTOM_RIGHT,
@@ -20,6 +21,7 @@ from experiments.datasets.mosaics import (
 )
 from experiments.datasets.photographs import PHOTOGRAPHS, load_photograph
 from experiments.verdict import hoang_mosaic
+from experiments.verdict.sweeps import FILTER_WINDOWS
 from qtexture._core.arrays import Array
 from qtexture.methods import shi_funt
 
@@ -93,6 +95,40 @@ def _measure_basis(image: Array, sampling: str, seed: int) -> tuple[float, float
         compute_variance_fractions(batch)[0],
         compute_largest_angle(batch.basis[:1], incremental.basis),
     )
+
+
+def get_claim_parameters(claim: str) -> dict[str, Any]:
+    """Return the method and the parameters that `claim` is about, except the seed.
+
+    A parameter that the claim's test varies has the value "varied".
+    """
+    options: dict[str, Any] = {"method": "shi-funt"}
+    match claim:
+        case "five_regions" | "shadow":
+            options |= paper.CAPTION_OPTIONS
+        case "left_first" | "shadow_second":
+            options |= paper.CAPTION_OPTIONS | {"n_classes": 1}
+        case "intensity_only" | "colour_only":
+            options |= paper.CAPTION_OPTIONS | {"colour_weight": int(claim == "colour_only")}
+        case "local":
+            options |= paper.CAPTION_OPTIONS | {"window": "varied"}
+        case "smooth" | "energy":
+            options |= {"n_components": 4, "sampling": "varied"}
+        case "incremental":
+            options |= {"incremental": "varied", "sampling": "varied"}
+        case "photographs":
+            options["sampling"] = "abutting"
+        case "granite" | "boundary_errors":
+            options = {"method": "schettini-pessina", "n_classes": 4, "colour_weight": "varied"}
+        case "fourier":
+            return {"method": "project", "window": FILTER_WINDOWS[-1]}
+        case "samplings":
+            options |= {"n_classes": "varied", "sampling": "varied"}
+        case _:
+            options["n_classes"] = "varied"
+    parameters = get_method_parameters(options["method"], options)
+    del parameters["seed"]
+    return parameters
 
 
 MEASUREMENTS = (measure_figure_3, measure_bases, measure_locality)

@@ -13,9 +13,11 @@ import qtexture as qt
 from experiments.common import paper
 from experiments.common.matching import match_labels
 from experiments.common.protocols import MODES, score_labels
+from experiments.common.provenance import get_method_parameters
 from experiments.common.timing import time_interleaved
 from experiments.datasets import mosaics
-from experiments.datasets.loading import REAL_DATASETS, Case, Sample
+from experiments.datasets.loading import Case, Sample
+from experiments.datasets.photographs import PHOTOGRAPHS, load_photograph
 from experiments.verdict import controls
 from experiments.verdict.hoang_mosaic import compute_min_overlap
 from qtexture._core.arrays import Array
@@ -32,12 +34,11 @@ RIVALS = ("hoang", "panjwani-healey")
 BOUNDARY_DISTANCE = 24  # pixels: half of Schettini and Pessina's larger window
 PUBLIC_FAMILIES = {
     "public mosaics": ("prague", "outex", "vistex"),
-    "real images": (*REAL_DATASETS, "kaust"),
+    "real images": ("luad", "adp", "uhcs", "deepglobe", "dubai", "kaust"),
 }
-PUBLISHED_READING = f"shi-funt, merging clusters at {paper.THRESHOLD:g} (published)"
+PUBLISHED_READING = f"shi-funt, merging clusters at {paper.THRESHOLD:g}"
 READINGS: dict[str, dict[str, Any]] = {
-    f"shi-funt, merging {merge} at {threshold:g}"
-    + " (published)" * (merge == "clusters" and threshold == paper.THRESHOLD): {
+    f"shi-funt, merging {merge} at {threshold:g}": {
         "method": "shi-funt",
         "sampling": "abutting",
         "merge": merge,
@@ -62,6 +63,40 @@ def sweep_generated_features(seed: int) -> Iterator[Point]:
     """Vary d, k and the features on the generated mosaics."""
     for family, samples in _generate_families(seed).items():
         yield from _sweep_features(samples, family, seed)
+
+
+def measure_mean_colour_fit(seed: int) -> Iterator[Point]:
+    """Yield the fraction of the feature's variance that is linear in the window's mean colour."""
+    for name in PHOTOGRAPHS:
+        trace = shi_funt.trace(load_photograph(name), random_state=seed, sampling="random")
+        features = trace.feature_maps.reshape(-1, 4).astype(float)
+        means = controls.compute_mean_features(trace.image).reshape(-1, 3).astype(float)
+        features, means = features - features.mean(axis=0), means - means.mean(axis=0)
+        residuals = features - means @ np.linalg.lstsq(means, features)[0]
+        yield Point("mean_colour_fit", name, "R²", 1 - residuals.var() / features.var())
+
+
+def get_point_parameters(sweep: str, setting: Any, condition: str) -> dict[str, Any]:
+    """Return the method and all its parameters at one point of a sweep, except the seed."""
+    options: dict[str, Any] = {"method": "shi-funt"}
+    match sweep:
+        case "components":
+            options["n_components"] = setting
+        case "n_clusters" | "sampling" | "merge" | "method":
+            options[sweep] = setting
+        case "offset":
+            options |= paper.CAPTION_OPTIONS | {"merge": condition.removeprefix("merging ")}
+        case "granite" | "boundary_errors":
+            options = {"method": "schettini-pessina", "n_classes": 4, "colour_weight": setting}
+        case "bsds":
+            options = READINGS[setting]
+        case "mean_colour_fit":
+            options["sampling"] = "random"
+    if condition.endswith(", given"):
+        options["n_classes"] = "given"
+    parameters = get_method_parameters(options["method"], options)
+    del parameters["seed"]
+    return parameters
 
 
 def sweep_options(seed: int) -> Iterator[Point]:
@@ -186,6 +221,7 @@ def _create_sample(mosaic: mosaics.Mosaic) -> Sample:
 
 SWEEPS = (
     sweep_generated_features,
+    measure_mean_colour_fit,
     sweep_options,
     sweep_methods,
     sweep_offsets,

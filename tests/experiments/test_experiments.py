@@ -12,7 +12,8 @@ from experiments.common import photograph_options
 from experiments.common.bases import compute_largest_angle
 from experiments.common.matching import match_labels
 from experiments.common.paper import generate_coloured_mosaics
-from experiments.common.paths import DATA
+from experiments.common.paths import DATA, FIGURES
+from experiments.common.reports import load_csv
 from experiments.datasets.mosaics import (
     BOTTOM_LEFT,
     BOTTOM_RIGHT,
@@ -32,6 +33,7 @@ from qtexture.methods.shi_funt import trace
 from qtexture.metrics import compute_co
 from qtexture.stages.cleanup import clean_boundaries
 from qtexture.stages.merging import Merge
+from reproduce import PAPER_EXPERIMENTS
 
 # Experiment: its options for a quick run, and a pandas query that some row must satisfy.
 QUICK_RUNS = {
@@ -74,6 +76,9 @@ def test_experiment_writes_expected_numbers(name, tmp_path):
     assert len(pd.read_csv(min(tmp_path.glob("*.csv"))).query(query))
     assert all(path.name.startswith(name) for path in tmp_path.iterdir())  # as the index expects
     assert {path.suffix for path in tmp_path.iterdir()} & {".png", ".md"}
+    for path in tmp_path.glob("*.csv") if name in PAPER_EXPERIMENTS else []:
+        columns = pd.read_csv(path).columns
+        assert "seed" in columns and ("window" in columns or path.stem == "verdict_timing")
     if name == "verdict":
         page = (tmp_path / "verdict.md").read_text(encoding="utf-8")
         assert all(claim.text in page for claim in claims.CLAIMS.values())
@@ -103,6 +108,20 @@ def test_figure_of_a_user_image_goes_to_its_own_directory(command, tmp_path, mon
     assert {path.name for path in tmp_path.glob("figures/*")} == {f"{name}.csv", f"{name}.png"}
 
 
+def test_a_rerun_writes_the_same_bytes_and_records_the_options(tmp_path):
+    for directory in "first", "second":
+        run_experiment("fig1_pipeline", "--out", tmp_path / directory, "--seed", 3, "--window", 9)
+    for name in "fig1_pipeline.csv", "fig1_pipeline.png":
+        assert (tmp_path / "first" / name).read_bytes() == (tmp_path / "second" / name).read_bytes()
+    row = pd.read_csv(tmp_path / "first" / "fig1_pipeline.csv").iloc[0]
+    assert row[["seed", "window", "threshold", "image"]].tolist() == [3, 9, 8.5, "astronaut"]
+
+
+def test_each_partly_reproduced_claim_states_its_condition():
+    verdicts = claims.judge_claims(load_csv(FIGURES / "verdict" / "verdict.csv"))
+    assert {name for name in verdicts if verdicts[name] == "partly"} == set(claims.CONDITIONS)
+
+
 def test_invalid_method_option_is_a_usage_error(tmp_path, capsys):
     with pytest.raises(SystemExit):
         run_experiment("fig5_photographs", "--out", tmp_path, "--colour-weight", 7)
@@ -124,7 +143,8 @@ def test_committed_mosaics_match_the_generator(tmp_path):
     assert written and written == sorted(path.relative_to(DATA) for path in DATA.rglob("*.png"))
     for name in written:
         new, old = (np.asarray(Image.open(top / name), int) for top in (tmp_path / "data", DATA))
-        assert np.abs(new - old).max() <= (name.parent.name == "images")  # rounding may differ
+        tolerance = 1 if name.parent.name == "images" else 0  # rounding may differ
+        assert np.abs(new - old).max() <= tolerance
 
 
 @pytest.mark.parametrize(
@@ -162,10 +182,8 @@ def test_onset_is_the_start_of_the_last_passing_run():
 
 
 def test_rival_setting_has_the_best_mean_over_seeds():
-    assert list(compute_margins(pd.DataFrame({1: [5, 5], 2: [9, 0], 3: [6, 4]}), 1, None)) == [
-        -1,
-        1,
-    ]
+    scores = pd.DataFrame({1: [5, 5], 2: [9, 0], 3: [6, 4]})
+    assert list(compute_margins(scores, 1, None)) == [-1, 1]
 
 
 @pytest.mark.parametrize("n_classes", [2, 9])
@@ -182,9 +200,8 @@ def test_figure_3_measurements_on_known_labels():
     merged = np.where(mosaic.truth == BOTTOM_LEFT, TOP_LEFT, mosaic.truth)
     for labels, overlap, shadow, left in (truth, 1, 1, 0), (merged, 0.5, 0, 1):
         assert hoang_mosaic.compute_min_overlap(labels, truth) == overlap
-        assert (
-            hoang_mosaic.compute_separated_fraction(labels, truth, SHADOW, BOTTOM_RIGHT) == shadow
-        )
+        separated = hoang_mosaic.compute_separated_fraction(labels, truth, SHADOW, BOTTOM_RIGHT)
+        assert separated == shadow
         assert hoang_mosaic.intersect_histograms(labels, truth, TOP_LEFT, BOTTOM_LEFT) == left
     pairs = [(BOTTOM_RIGHT, SHADOW), (TOP_LEFT, BOTTOM_LEFT), (1, 5), (1, TOP_RIGHT), (1, 4)]
     merges = [Merge(*pair, 0.0) for pair in pairs]
@@ -203,9 +220,8 @@ def test_controls_differ_from_the_method_in_their_features_only(n_classes):
 def test_real_pca_features_have_the_top_variances_of_the_stacked_windows():
     stages = trace(load_photograph("coffee"))
     windows = np.array([stages.image[y : y + 13, x : x + 13].ravel() for y, x in stages.corners])
-    features = controls.compute_real_pca_features(stages.image, stages.corners)[
-        tuple(stages.corners.T + 6)
-    ]
+    feature_maps = controls.compute_real_pca_features(stages.image, stages.corners)
+    features = feature_maps[tuple(stages.corners.T + 6)]
     expected = np.linalg.eigvalsh(np.cov(windows.T))[-4:]
     np.testing.assert_allclose(features.var(axis=0, ddof=1), expected, rtol=1e-3)
 
@@ -214,20 +230,15 @@ def test_angle_between_bases_ignores_the_gauge():
     first, second = np.zeros((2, 1, 2, 4))
     first[0, 0, 0] = 1
     second[0, :, 0] = np.cos(np.radians(30)), np.sin(np.radians(30))
-    assert compute_largest_angle(
-        first, qt.hamilton(second, [0.5, 0.5, -0.5, 0.5])
-    ) == pytest.approx(30)
+    rotated = qt.hamilton(second, [0.5, 0.5, -0.5, 0.5])
+    assert compute_largest_angle(first, rotated) == pytest.approx(30)
 
 
 def test_library_version_matches_each_stage():
     image = load_photograph("astronaut")
     stages = trace(image)
-    assert (
-        compute_largest_angle(
-            library_version.compute_first_vector(image, 13, 7)[None], stages.basis
-        )
-        < 0.01
-    )
+    first_vector = library_version.compute_first_vector(image, 13, 7)
+    assert compute_largest_angle(first_vector[None], stages.basis) < 0.01
     projected = library_version.project(image, stages.basis[0])
     np.testing.assert_allclose(projected, stages.feature_maps[:, :, 0], atol=1e-3)
     smoothed = library_version.cv2.GaussianBlur(projected, (13, 13), 2).reshape(-1, 4)

@@ -9,11 +9,12 @@ from importlib import metadata
 from itertools import chain
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from packaging.requirements import Requirement
 
 import reproduce
-from experiments.common import bootstrap
+from experiments.common import bootstrap, index
 
 PIP_ARGUMENTS = ["-c", "constraints.txt", "-e", ".[reproduce,large]"]
 
@@ -29,7 +30,8 @@ def test_list_and_help_need_no_packages(option, tmp_path):
     result = run_without_packages(reproduce.__file__, option, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     if option == "--list":
-        assert [line.split()[0] for line in result.stdout.splitlines()] == [*reproduce.EXPERIMENTS]
+        expected = ["The", *reproduce.PAPER_EXPERIMENTS, "The", *reproduce.PRODUCT_EXPERIMENTS]
+        assert [line.split()[0] for line in result.stdout.splitlines()] == expected
     else:
         assert "--list" in result.stdout
 
@@ -58,18 +60,26 @@ def test_failure_sets_the_exit_code_and_the_rest_still_run(error, monkeypatch, t
 
     for main in first, second:
         monkeypatch.setitem(sys.modules, f"experiments.{main.__name__}", SimpleNamespace(main=main))
-    monkeypatch.setattr(
-        reproduce,
-        "EXPERIMENTS",
-        {"first": reproduce.Experiment("One"), "second": reproduce.Experiment("Two")},
-    )
+    experiments = {"first": reproduce.Experiment("One"), "second": reproduce.Experiment("Two")}
+    monkeypatch.setattr(reproduce, "EXPERIMENTS", experiments)
+    monkeypatch.setattr(reproduce, "SECTIONS", {"Section": experiments})
     monkeypatch.setattr(reproduce, "ensure_packages", lambda *_: None)
 
     assert reproduce.main(["--out", str(tmp_path)]) == (1 if error else 0)
     assert ("Failed: first" in capsys.readouterr().err) == bool(error)
-    index = (tmp_path / "README.md").read_text(encoding="utf-8")
-    assert "![Two](second.png)" in index and "(second_more.csv)" in index
-    assert "`first`" not in index and "secondary" not in index
+    page = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert "![Two](second.png)" in page and "(second_more.csv)" in page
+    assert "`first`" not in page and "secondary" not in page
+    versions = pd.read_csv(tmp_path / "versions.csv", index_col="experiment")
+    assert list(versions.index) == (["second"] if error else ["first", "second"])
+    assert versions.loc["second", "numba"] == metadata.version("numba")
+
+
+def test_every_experiment_has_a_caption_and_a_figure_of_a_paper_has_all_parts():
+    captions = tomllib.loads(index.CAPTIONS.read_text(encoding="utf-8"))
+    assert set(captions) == set(reproduce.EXPERIMENTS)
+    for name in set(reproduce.PAPER_EXPERIMENTS) - {"mosaic_data"}:
+        assert set(captions[name]) == set(index.CAPTION_LABELS)
 
 
 @pytest.fixture
@@ -87,12 +97,8 @@ def calls(monkeypatch, tmp_path):
 
 def test_long_experiments_run_only_when_named(calls):
     assert reproduce.main([]) == 0
-    assert set(reproduce.EXPERIMENTS) - set(calls) == {
-        "speed",
-        "large_images",
-        "tune",
-        "interactive",
-    }
+    long_names = {name for name, each in reproduce.EXPERIMENTS.items() if each.is_long}
+    assert set(reproduce.EXPERIMENTS) - set(calls) == long_names >= {"speed", "large_images"}
     assert reproduce.main(["speed"]) == 0 and calls["speed"] == ["--full"]
 
 
