@@ -1,6 +1,8 @@
 """Learn texture classes once, and apply them to many images."""
 
-from dataclasses import dataclass, field, replace
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,28 +10,27 @@ from numpy.typing import ArrayLike
 
 from ._core.arrays import Array
 from ._core.palette import ClassColors, get_label_colors
-from ._core.preprocessing import MaskedImage, is_lazy
-from ._core.threads import limit_blas_threads
+from ._core.preprocessing import MIN_SIDE, is_lazy
 from ._core.validation import (
     ClassNames,
     ParameterError,
     check_choice,
+    check_min_size,
     require_large_extra,
     resolve_class_names,
 )
-from .fitting import FitOptions, FitResult, fit_examples
+from .inputs import ImageInput, Stack, iterate_inputs
 from .io.atomic import PathLike
 from .io.model_file import StoredModel, read_model, write_model
 from .methods import METHODS
-from .methods.multiscale.calibration import calibrate_transform
-from .methods.multiscale.config import DEFAULTS
-from .prediction import Predictor
+from .methods.multiscale.pipeline import FitOptions, FitResult, fit_examples
+from .methods.multiscale.prediction import FittedModel, Predictor, create_predictor
+from .methods.multiscale.training_data import collect_examples, select_examples
 from .stages.labels import label_components
-from .tiling.sampling import read_probes
-from .tiling.sources import ImageSource, as_source
-from .training_data import collect_examples, prepare_image
+from .tiling.sources import ImageSource, as_source, describe_source
+from .tiling.tiles import predict_source
 
-_CALIBRATION_PROBE_COUNT, _CALIBRATION_PROBE_PERIODS = 30, 6
+type PixelSize = float | tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +47,12 @@ class Model:
         The names of the classes that have one.
     class_colors : dict of int to (int, int, int)
         The colours of the classes that have one.
+    pixel_size : float, pair of floats or None
+        That of the training images in metres; (height, width) if their pixels are not square.
+    channel_names : tuple of str or None
+        Those of the training images.
+    normalize : bool
+        Whether each image is scaled to its own robust range.
 
     Examples
     --------
@@ -56,22 +63,39 @@ class Model:
     [1, 2]
     """
 
-    _predictor: Predictor
+    _fitted: FittedModel
     class_names: dict[int, str] = field(default_factory=dict)
     class_colors: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    _logged_notes: set[str] = field(default_factory=set)
 
     def __repr__(self) -> str:
-        return f"Model(n_classes={self.n_classes}, scale={self._predictor.alignment})"
+        return f"Model(n_classes={self.n_classes}, scale={self._fitted.classes.grid.stride})"
 
     @property
     def classes_(self) -> Array:
         """The class numbers, ascending."""
-        return self._predictor.classes_
+        return np.sort(self._fitted.numbers)
 
     @property
     def n_classes(self) -> int:
         """The number of classes."""
-        return len(self._predictor.numbers)
+        return len(self._fitted.numbers)
+
+    @property
+    def pixel_size(self) -> PixelSize | None:
+        """The pixel size of the training images in metres, or None."""
+        sides = self._fitted.profile.pixel_size
+        return sides[0] if sides and sides[0] == sides[1] else sides
+
+    @property
+    def channel_names(self) -> tuple[str, ...] | None:
+        """The channel names of the training images, or None."""
+        return self._fitted.profile.channel_names
+
+    @property
+    def normalize(self) -> bool:
+        """Whether each image is scaled to its own robust range."""
+        return self._fitted.normalize
 
     def predict(
         self,
@@ -80,13 +104,18 @@ class Model:
         connected: bool = False,
         channel_axis: int | None = -1,
         alpha: bool | None = None,
+        *,
+        stack_axis: int | None = None,
+        pixel_size: PixelSize | None = None,
+        channel_names: Sequence[str] | None = None,
     ) -> Array:
-        """Label an image that has the resolution and the bands of the training images.
+        """Label an image. A label depends only on the model and the pixels near it.
 
         Parameters
         ----------
         image : array_like, shape (H, W) or (H, W, C)
-            As for `segment`. Its bit depth, exposure and stain may differ from the training's.
+            As for `segment`. Values of the training images' type are taken as they are, unless
+            the model normalizes. Those of another type are converted to that unit.
         mask : array_like, shape (H, W), optional
             True at the valid pixels.
         connected : bool, default False
@@ -95,6 +124,12 @@ class Model:
             The axis of the bands.
         alpha : bool, optional
             Whether the last channel is alpha.
+        stack_axis : int, optional
+            The axis of the planes of a stack, which the result keeps.
+        pixel_size : float or pair of floats, optional
+            In metres. If the model has another, the image is resampled.
+        channel_names : sequence of str, optional
+            If the model has names too, the channels are matched by name.
 
         Returns
         -------
@@ -110,8 +145,9 @@ class Model:
         [2, 1]
         """
         check_not_connected(connected, image)
-        labels = self._compute_map("labels", image, mask, channel_axis, alpha)
-        return label_components(labels) if connected else labels
+        inputs = ImageInput(image, mask, None, channel_axis)
+        metadata = pixel_size, channel_names
+        return self._compute_map("labels", inputs, alpha, stack_axis, metadata, connected)
 
     def predict_proba(
         self,
@@ -119,12 +155,16 @@ class Model:
         mask: ArrayLike | None = None,
         channel_axis: int | None = -1,
         alpha: bool | None = None,
+        *,
+        stack_axis: int | None = None,
+        pixel_size: PixelSize | None = None,
+        channel_names: Sequence[str] | None = None,
     ) -> Array:
         """Estimate the probability of each class at each pixel.
 
         Parameters
         ----------
-        image, mask, channel_axis, alpha
+        image, mask, channel_axis, alpha, stack_axis, pixel_size, channel_names
             As for `predict`.
 
         Returns
@@ -141,7 +181,10 @@ class Model:
         >>> qt.fit(image, n_classes=2).predict_proba(image).shape
         (96, 96, 2)
         """
-        return self._compute_map("probabilities", image, mask, channel_axis, alpha)
+        inputs = ImageInput(image, mask, None, channel_axis)
+        return self._compute_map(
+            "probabilities", inputs, alpha, stack_axis, (pixel_size, channel_names)
+        )
 
     def score_anomaly(
         self,
@@ -149,12 +192,16 @@ class Model:
         mask: ArrayLike | None = None,
         channel_axis: int | None = -1,
         alpha: bool | None = None,
+        *,
+        stack_axis: int | None = None,
+        pixel_size: PixelSize | None = None,
+        channel_names: Sequence[str] | None = None,
     ) -> Array:
         """Score how unlike the training images the texture around each pixel is.
 
         Parameters
         ----------
-        image, mask, channel_axis, alpha
+        image, mask, channel_axis, alpha, stack_axis, pixel_size, channel_names
             As for `predict`.
 
         Returns
@@ -170,15 +217,16 @@ class Model:
         >>> (qt.fit(good).score_anomaly(sample)[[50, 150], 50] > 1).tolist()
         [True, False]
         """
-        return self._compute_map("anomaly", image, mask, channel_axis, alpha)
+        inputs = ImageInput(image, mask, None, channel_axis)
+        return self._compute_map("anomaly", inputs, alpha, stack_axis, (pixel_size, channel_names))
 
     def create_predictor(self, image: Any) -> Predictor:
-        """Calibrate the model to one image, to predict its tiles or several maps at once.
+        """Match the model to one image, to predict its tiles or several maps at once.
 
         Parameters
         ----------
         image : array_like or ImageSource
-            The whole image, of which a small sample is read.
+            The whole image. A sample is read if the model normalizes, or has another data type.
 
         Returns
         -------
@@ -193,30 +241,22 @@ class Model:
         >>> qt.fit(image).create_predictor(image).halo
         128
         """
-        source, predictor = as_source(image), self._predictor
-        expected = len(predictor.transform.offset)
-        if source.channel_count != expected and {source.channel_count, expected} != {1, 3}:
-            raise ParameterError(
-                "image", f"has {source.channel_count} bands, but the model was fitted on {expected}"
-            )
-        sample = _read_calibration_sample(source, predictor.alignment)
-        if sample is None:
-            return predictor
-        with limit_blas_threads():
-            return replace(
-                predictor,
-                transform=calibrate_transform(
-                    predictor.transform, predictor.model, sample, DEFAULTS
-                ),
-            )
+        predictor = create_predictor(self._fitted, as_source(image))
+        for note in predictor.notes:
+            if note not in self._logged_notes:
+                self._logged_notes.add(note)
+                logging.getLogger("qtexture").warning(note)
+        return predictor
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, force: bool = False) -> None:
         """Write the model as a versioned archive of plain arrays, which `load` reads.
 
         Parameters
         ----------
         path : str or path-like
             The file to write. It replaces only another model.
+        force : bool, default False
+            Replace any file.
 
         Examples
         --------
@@ -224,30 +264,41 @@ class Model:
         >>> with tempfile.TemporaryDirectory() as directory:
         ...     qt.fit(np.zeros((32, 32))).save(f"{directory}/flat.model")
         """
-        predictor = self._predictor
-        write_model(
-            path,
-            StoredModel(
-                predictor.model,
-                predictor.transform,
-                predictor.numbers,
-                self.class_names,
-                self.class_colors,
-            ),
-        )
+        write_model(path, StoredModel(self._fitted, self.class_names, self.class_colors), force)
 
     def _compute_map(
-        self, output: str, image: Any, mask: Any, channel_axis: int | None, alpha: bool | None
+        self,
+        output: str,
+        inputs: ImageInput,
+        alpha: bool | None,
+        stack_axis: int | None,
+        metadata: tuple[Any, Any],
+        connected: bool = False,
     ) -> Any:
-        band_count = len(self._predictor.transform.offset)
-        shape = getattr(image, "shape", ())
+        if stack_axis is not None:
+            stack = Stack(inputs, stack_axis)
+            return stack.join_maps(
+                self._compute_map(output, stack.get_plane(index), alpha, None, metadata, connected)
+                for index in range(stack.plane_count)
+            )
+        band_count, shape = len(self._fitted.transform.offset), getattr(inputs.image, "shape", ())
         if alpha is None and band_count in (2, 4) and len(shape) == 3 and band_count in shape:
             alpha = False  # the last band is data, even where it looks like alpha
-        source, box, shape = prepare_image(image, mask, channel_axis, alpha)
-        predictor = self.create_predictor(source)
-        if is_lazy(image):
-            return predict_lazily(source, predictor, output)
-        return predictor.uncrop_map(output, predictor.predict_source(source, output), box, shape)
+        source = as_source(inputs.image, inputs.mask, inputs.channel_axis, alpha)
+        check_min_size(source.shape, MIN_SIDE)
+        source = describe_source(source, *metadata)
+        values = compute_map(source, self.create_predictor(source), output, is_lazy(inputs.image))
+        return label_components(values) if connected else values
+
+
+def compute_map(source: ImageSource, predictor: Predictor, output: str, as_dask: bool) -> Any:
+    """Return the map `output` of `source`, in memory or as a lazy Dask array."""
+    if not as_dask:
+        return predict_source(source, predictor, (output,))[output]
+    require_large_extra("a Dask or Zarr array")
+    from .tiling.lazy import predict_lazily
+
+    return predict_lazily(source, predictor, output)
 
 
 def create_model(
@@ -255,15 +306,12 @@ def create_model(
     class_names: ClassNames | None = None,
     class_colors: ClassColors | None = None,
 ) -> Model:
-    """Complete a fit with its appearance model, names and colours."""
-    fit, predictor = result.fit, result.predictor
-    with limit_blas_threads():
-        model = fit.model._replace(appearance=fit.training.fit_appearance(fit.model.grid))
-    get_label_colors(predictor.numbers, class_colors)  # validates them
+    """Complete a fit with its anomaly model, names and colours."""
+    numbers = result.model.numbers
+    get_label_colors(numbers, class_colors)  # validates them
     colors = {int(number): tuple(map(int, color)) for number, color in (class_colors or {}).items()}
-    return Model(
-        replace(predictor, model=model), resolve_class_names(class_names, predictor.numbers), colors
-    )
+    names = resolve_class_names(class_names, numbers)
+    return Model(result.add_anomaly_model().model, names, colors)
 
 
 def check_not_connected(connected: bool, image: Any) -> None:
@@ -272,30 +320,35 @@ def check_not_connected(connected: bool, image: Any) -> None:
         raise ParameterError("connected", "needs the whole label map in memory, not a lazy array")
 
 
-def predict_lazily(source: ImageSource, predictor: Predictor, output: str) -> Any:
-    """Return the map `output` as a Dask array."""
-    require_large_extra("a Dask or Zarr array")
-    from .tiling import lazy
+def fit_images(
+    images: Any,
+    n_classes: int | None = None,
+    mask: Any = None,
+    markers: Any = None,
+    detail: float = 1.0,
+    scale: float | None = None,
+    channel_axis: int | None = -1,
+    random_state: Any = 0,
+    method: str = "multiscale",
+    alpha: bool | None = None,
+    normalize: bool = False,
+    stack_axis: int | None = None,
+    pixel_size: PixelSize | None = None,
+    channel_names: Sequence[str] | None = None,
+) -> FitResult:
+    """Run `fit`, and return the intermediate results too."""
+    methods = [name for name, entry in METHODS.items() if entry.supports_models]
+    check_choice("method", method, methods)
+    options = FitOptions.validate(n_classes, detail, scale, random_state, normalize)
 
-    return lazy.predict_lazily(source, predictor, output)
+    def open_input(each: ImageInput) -> tuple[ImageSource, Any]:
+        source = as_source(each.image, each.mask, each.channel_axis, alpha)
+        return describe_source(source, pixel_size, channel_names), each.markers
 
-
-def _read_calibration_sample(source: ImageSource, stride: int) -> MaskedImage | None:
-    """Return evenly spread probes side by side, or None if `source` has no valid pixel."""
-    side = max(_CALIBRATION_PROBE_PERIODS * stride, 16)
-    if source.shape[0] * source.shape[1] <= 2 * _CALIBRATION_PROBE_COUNT * side**2:
-        probes = [probe for probe in [source.read()] if not probe.is_blank()]
-    else:
-        probes = read_probes(source, _CALIBRATION_PROBE_COUNT, side, np.random.default_rng(0))[1]
-    if not probes:
-        return None
-    masks = [
-        np.ones(probe.shape, bool) if probe.valid_mask is None else probe.valid_mask
-        for probe in probes
-    ]
-    return MaskedImage(np.hstack([probe.values for probe in probes]), None).apply_mask(
-        np.hstack(masks)
-    )
+    inputs = iterate_inputs(ImageInput(images, mask, markers, channel_axis), stack_axis)
+    has_markers = markers is not None
+    examples = collect_examples(map(open_input, inputs), has_markers, isinstance(images, Sequence))
+    return fit_examples(select_examples(examples, has_markers), options)
 
 
 def fit(
@@ -311,8 +364,13 @@ def fit(
     alpha: bool | None = None,
     class_names: ClassNames | None = None,
     class_colors: ClassColors | None = None,
+    *,
+    normalize: bool = False,
+    stack_axis: int | None = None,
+    pixel_size: PixelSize | None = None,
+    channel_names: Sequence[str] | None = None,
 ) -> Model:
-    """Learn the texture classes of one image, or of several images of one resolution.
+    """Learn the texture classes of one image, or of several.
 
     Parameters
     ----------
@@ -331,7 +389,7 @@ def fit(
     channel_axis : int, default -1
         The axis of the bands.
     random_state : int, Generator or None, default 0
-        The seed of the samples of a large image, and of the colour phases.
+        The seed of the samples of a large image.
     method : str, default "multiscale"
         The only method that has models.
     alpha : bool, optional
@@ -340,6 +398,16 @@ def fit(
         By class number, or in the order of the classes.
     class_colors : mapping of int to (int, int, int), optional
         RGB colours by class number, for overlays and polygons.
+    normalize : bool, default False
+        Scale each image to its own robust range, here and in `predict`. Use it for images of
+        arbitrary exposure that each hold similar classes.
+    stack_axis : int, optional
+        The axis of the planes of each image, which are then stacks. `mask` and `markers` have that
+        axis too, and no channel axis; a mask of two axes serves every plane.
+    pixel_size : float or pair of floats, optional
+        The size of a pixel in metres, or its height and width. The model stores it.
+    channel_names : sequence of str, optional
+        A name for each band. The model stores them.
 
     Returns
     -------
@@ -356,12 +424,23 @@ def fit(
     >>> qt.fit(image, markers=markers, class_names=["calm", "rough"]).class_names
     {3: 'calm', 7: 'rough'}
     """
-    check_choice(
-        "method", method, [name for name, entry in METHODS.items() if entry.supports_models]
+    result = fit_images(
+        images,
+        n_classes=n_classes,
+        mask=mask,
+        markers=markers,
+        detail=detail,
+        scale=scale,
+        channel_axis=channel_axis,
+        random_state=random_state,
+        method=method,
+        alpha=alpha,
+        normalize=normalize,
+        stack_axis=stack_axis,
+        pixel_size=pixel_size,
+        channel_names=channel_names,
     )
-    options = FitOptions.validate(n_classes, detail, scale, random_state)
-    examples = collect_examples(images, mask, markers, channel_axis, alpha, DEFAULTS)
-    return create_model(fit_examples(examples, options, DEFAULTS), class_names, class_colors)
+    return create_model(result, class_names, class_colors)
 
 
 def load(path: PathLike) -> Model:
@@ -384,9 +463,4 @@ def load(path: PathLike) -> Model:
     ...     qt.load(f"{directory}/flat.model").n_classes
     1
     """
-    stored = read_model(path)
-    return Model(
-        Predictor(stored.model, stored.transform, stored.numbers),
-        stored.class_names,
-        stored.class_colors,
-    )
+    return Model(*read_model(path))

@@ -1,11 +1,21 @@
 """`segment`: validate the input, run a method, and number its classes."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._core.preprocessing import crop_to_valid, is_lazy, prepare_rgb, validate_image
+from ._core.arrays import Array
+from ._core.preprocessing import (
+    MAX_PIXELS,
+    MIN_SIDE,
+    crop_to_valid,
+    is_lazy,
+    prepare_rgb,
+    validate_image,
+)
 from ._core.threads import limit_blas_threads
 from ._core.validation import (
     ParameterError,
@@ -14,12 +24,15 @@ from ._core.validation import (
     check_options,
     create_rng,
 )
-from .fitting import FitOptions, fit_examples
+from .inputs import ImageInput, Stack
 from .methods import DEFAULT_METHOD, METHODS
 from .methods.multiscale.config import DEFAULTS, Config
-from .model import check_not_connected, predict_lazily
+from .methods.multiscale.pipeline import FitOptions, fit_examples
+from .methods.multiscale.prediction import Predictor
+from .methods.multiscale.training_data import collect_examples, create_example, select_examples
+from .model import check_not_connected, compute_map, fit
 from .stages.labels import label_components, relabel_by_area
-from .training_data import check_marker_count, create_example, prepare_image
+from .tiling.sources import ImageSource, as_source
 
 _MIN_CROP_SIDE = 49  # the widest default window of the papers' methods
 
@@ -38,6 +51,7 @@ def segment(
     channel_axis: int | None = -1,
     random_state: int | np.random.Generator | None = 0,
     alpha: bool | None = None,
+    stack_axis: int | None = None,
     **options: Any,
 ) -> Any:
     """Label each pixel with its texture class.
@@ -63,9 +77,12 @@ def segment(
     alpha : bool, optional
         Whether the last channel is alpha. By default a second or fourth channel is, if nearly
         all of it is fully opaque or fully transparent.
+    stack_axis : int, optional
+        The axis of the planes of a stack, which `mask`, `markers` and the result have too.
+        "multiscale" gives all planes one set of classes; the other methods take each on its own.
     **options
-        The method's own. "multiscale" has `detail` (above 1 for more classes, below 1 for fewer)
-        and `scale` (the size of the texture's grain, in pixels).
+        The method's own. "multiscale" has `detail` (above 1 for more classes, below 1 for fewer),
+        `scale` (the size of the texture's grain, in pixels) and, for stacks, `normalize`.
 
     Returns
     -------
@@ -82,63 +99,101 @@ def segment(
     """
     check_choice("method", method, METHODS)
     check_not_connected(connected, image)
+    inputs = ImageInput(image, mask, markers, channel_axis)
     if METHODS[method].supports_models:
         check_options(segment_by_model, method, options)
         with limit_blas_threads():  # once, as setting the limit is slow
-            labels = segment_by_model(
-                image, n_classes, mask, markers, channel_axis, random_state, alpha, **options
+            return segment_by_model(
+                inputs, n_classes, connected, random_state, alpha, stack_axis, **options
             )
-        return label_components(labels) if connected else labels
 
-    run = METHODS[method].load_module().segment
-    check_options(run, method, options if markers is None else {**options, "markers": None})
+    run_method = METHODS[method].load_module().segment
+    check_options(run_method, method, options if markers is None else {**options, "markers": None})
     n_classes, rng = check_class_count(n_classes), create_rng(random_state)
     if is_lazy(image):
         raise ParameterError(
             "method", f"{method!r} needs the whole image in memory: pass np.asarray(image)"
         )
-    whole = validate_image(image, mask, channel_axis, alpha)
-    labels = np.zeros(whole.shape, np.int32)
-    if not whole.is_blank():
-        cropped, box = crop_to_valid(whole, _MIN_CROP_SIDE)
-        with limit_blas_threads():
-            classes = run(prepare_rgb(cropped), cropped.valid_mask, n_classes, rng, **options)
-        labels[box] = relabel_by_area(classes, cropped.valid_mask)
-    return label_components(labels) if connected else labels
+
+    def segment_plane(plane: ImageInput) -> Array:
+        whole = validate_image(plane.image, plane.mask, plane.channel_axis, alpha)
+        labels = np.zeros(whole.shape, np.int32)
+        if not whole.is_blank():
+            cropped, box = crop_to_valid(whole, _MIN_CROP_SIDE)
+            rgb, valid_mask = prepare_rgb(cropped), cropped.valid_mask
+            with limit_blas_threads():
+                classes = run_method(rgb, valid_mask, n_classes, rng, **options)
+            labels[box] = relabel_by_area(classes, valid_mask)
+        return label_components(labels) if connected else labels
+
+    if stack_axis is None:
+        return segment_plane(inputs)
+    stack = Stack(inputs, stack_axis)
+    return stack.join_maps(map(segment_plane, map(stack.get_plane, range(stack.plane_count))))
 
 
 def segment_by_model(
-    image: Any,
-    n_classes: int | None = None,
-    mask: Any = None,
-    markers: Any = None,
-    channel_axis: int | None = -1,
-    random_state: Any = 0,
-    alpha: bool | None = None,
-    config: Config = DEFAULTS,
+    inputs: ImageInput,
+    n_classes: int | None,
+    connected: bool,
+    random_state: Any,
+    alpha: bool | None,
+    stack_axis: int | None,
     *,
     detail: float = 1.0,
     scale: float | None = None,
+    normalize: bool = False,
 ) -> Any:
-    """Run the default method with `config`: `fit`, then `predict`, sharing the features."""
-    options = FitOptions.validate(n_classes, detail, scale, random_state)
-    source, box, shape = prepare_image(image, mask, channel_axis, alpha)
-    example = create_example(source, box, shape, markers, config)
-    if example is None:
-        if is_lazy(image):
-            raise ParameterError("image", "has too few valid pixels to learn classes from")
-        return np.zeros(shape, np.int32)
-    if markers is not None:
-        check_marker_count(len(example.markers))
-    result = fit_examples([example], options, config)
-    if is_lazy(image):
-        return predict_lazily(source, result.predictor, "labels")
-    labels = result.predict_training_image()
-    if markers is None:
-        labels = result.restore_missing_classes(labels) if n_classes else labels
-        valid_mask = labels > 0
-        labels = relabel_by_area(labels, None if valid_mask.all() else valid_mask)
-    else:
-        rows, columns, marker_ids = example.markers.T
-        labels[rows, columns] = marker_ids * (labels[rows, columns] > 0)
-    return result.predictor.uncrop_map("labels", labels, box, shape)
+    """Run the default method: `fit`, then `predict`. The keyword-only parameters are its options."""
+    image, mask, markers, channel_axis = inputs
+    if stack_axis is not None:
+        shared: dict[str, Any] = {
+            "mask": mask,
+            "channel_axis": channel_axis,
+            "alpha": alpha,
+            "stack_axis": stack_axis,
+        }
+        model = fit(
+            image,
+            n_classes,
+            markers=markers,
+            detail=detail,
+            scale=scale,
+            random_state=random_state,
+            normalize=normalize,
+            **shared,
+        )
+        return model.predict(image, connected=connected, **shared)
+    source = as_source(image, mask, channel_axis, alpha)
+    predictor = fit_predictor(
+        source, markers, n_classes, detail, scale, random_state, normalize=normalize
+    )
+    labels = compute_map(source, predictor, "labels", is_lazy(image))
+    return label_components(labels) if connected else labels
+
+
+def fit_predictor(
+    source: ImageSource,
+    markers: Any = None,
+    n_classes: int | None = None,
+    detail: float = 1.0,
+    scale: float | None = None,
+    random_state: Any = 0,
+    outputs: Sequence[str] = ("labels",),
+    normalize: bool = False,
+    config: Config = DEFAULTS,
+) -> Predictor:
+    """Return `fit(source, ...).create_predictor(source)` for `outputs`, sharing their features."""
+    options = FitOptions.validate(n_classes, detail, scale, random_state, normalize)
+    example = create_example(source)
+    if example is not None:
+        examples = select_examples([example.attach_markers(markers)], markers is not None)
+    elif math.prod(source.shape) > MAX_PIXELS:  # only probes were read
+        raise ParameterError("image", "has too few valid pixels to learn classes from")
+    else:  # any model gives every pixel the label 0
+        examples = collect_examples([(as_source(np.zeros((MIN_SIDE, MIN_SIDE))), None)], False)
+        options = options._replace(n_classes=None, scale=None)
+    result = fit_examples(examples, options, config)
+    if "anomaly" in outputs:
+        result = result.add_anomaly_model()
+    return result.create_predictor(examples[0])

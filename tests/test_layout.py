@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 PUBLIC_FUNCTIONS = [
-    *("segmentation", "model", "metrics", "measure", "visualization"),
-    *("training_data", "fitting", "prediction", "interactive"),
+    *("segmentation", "model", "session", "validation", "inputs"),
+    *("metrics", "measure", "objects", "visualization", "report"),
 ]
 LAYERS = [
-    *([name] for name in ("_core", "quaternion", "stages", "methods", "io", "tiling")),
+    *([name] for name in ("_core", "quaternion", "stages", "tiling", "methods", "io")),
     PUBLIC_FUNCTIONS,
     ["cli", "napari"],
     ["__main__"],
@@ -68,7 +68,7 @@ def graph():
 
 
 def test_no_import_points_upward(graph):
-    assert "qtexture.fitting" in graph["qtexture.model"]
+    assert "qtexture.methods.multiscale.pipeline" in graph["qtexture.model"]
     assert find_upward_imports(graph) == []
 
 

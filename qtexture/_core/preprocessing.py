@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .arrays import Array
 from .validation import ParameterError, check_choice, check_plane, check_shape
-from .windows import Window
+from .windows import Window, get_bounding_window, get_full_window
 
 if TYPE_CHECKING:
     from scipy.sparse import coo_array
@@ -148,7 +148,7 @@ def resolve_channel_axis(shape: tuple[int, ...], channel_axis: int | None) -> in
         raise ParameterError(
             "image",
             f"must be (H, W) or (H, W, channels), not {shape}; "
-            "from a stack, pick one page, as in image[0]",
+            "from a stack, pick one page, as in image[0], or give stack_axis",
         )
     if 0 in shape:
         raise ParameterError("image", f"is empty: its shape is {shape}")
@@ -309,13 +309,6 @@ def fill_invalid(image: Array, valid_mask: Array) -> None:
 def crop_to_valid(image: MaskedImage, min_side: int) -> tuple[MaskedImage, Window]:
     """Crop to the bounding box of the valid pixels, widened to `min_side`; also return the box."""
     if image.valid_mask is None:
-        return image, (slice(0, image.shape[0]), slice(0, image.shape[1]))
-    rows, columns = (
-        slice(
-            max(min(int(indices[0]), int(indices[-1]) + 1 - min_side), 0),
-            min(max(int(indices[-1]) + 1, min_side), side),
-        )
-        for axis, side in zip((1, 0), image.shape, strict=True)
-        for indices in [np.flatnonzero(image.valid_mask.any(axis))]
-    )
-    return image.crop((rows, columns)), (rows, columns)
+        return image, get_full_window(image.shape)
+    box = get_bounding_window(image.valid_mask.any(1), image.valid_mask.any(0), min_side)
+    return image.crop(box), box

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import product
 
+from .arrays import Array
+
 type Window = tuple[slice, slice]  # rows, columns; both with explicit bounds
 
 _PROBES_PER_AXIS, _PROBE_SIDE = 5, 64
@@ -25,6 +27,35 @@ def get_relative_window(inner: Window, outer: Window) -> Window:
         for span, frame in zip(inner, outer, strict=True)
     )
     return rows, columns
+
+
+def get_absolute_window(inner: Window, outer: Window) -> Window:
+    """Return the window that has the indices `inner` in an array that holds `outer`."""
+    rows, columns = (
+        slice(frame.start + span.start, frame.start + span.stop)
+        for span, frame in zip(inner, outer, strict=True)
+    )
+    return rows, columns
+
+
+def pad_window(window: Window, margin: int, shape: tuple[int, ...]) -> Window:
+    """Return `window` with `margin` pixels on each side, clipped to an image of `shape`."""
+    rows, columns = (
+        slice(max(span.start - margin, 0), min(span.stop + margin, side))
+        for span, side in zip(window, shape[:2], strict=True)
+    )
+    return rows, columns
+
+
+def get_bounding_window(has_row: Array, has_column: Array, min_side: int) -> Window:
+    """Return the window of the rows and columns that are True, widened to `min_side`."""
+
+    def get_span(flags: Array) -> slice:
+        first, last = flags.nonzero()[0][[0, -1]].tolist()
+        start = max(min(first, last + 1 - min_side), 0)
+        return slice(start, min(max(last + 1, min_side), len(flags)))
+
+    return get_span(has_row), get_span(has_column)
 
 
 def iterate_windows(shape: tuple[int, ...], window_shape: tuple[int, int]) -> Iterator[Window]:

@@ -1,4 +1,4 @@
-"""The entries of each version of the model file, their validation, and the migration.
+"""The entries of the current version of the model file, and their validation.
 
 Kernels check no bounds, so every shape is checked here.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-VERSION = 2
+VERSION = 3
 
 # The dtype, and the least and greatest value, of each kind of entry
 _KINDS: dict[str, tuple[Any, float, float]] = {
@@ -16,6 +16,8 @@ _KINDS: dict[str, tuple[Any, float, float]] = {
     "size": (np.int64, 1, 2**14),
     "radius": (np.int64, 0, 64),
     "index": (np.int64, 0, 2**31 - 1),
+    "flag": (np.int64, 0, 1),
+    "digest": (np.uint64, 0, 2**64),
     "byte": (np.int64, 0, 255),
     "real": (np.float32, -1e30, 1e30),
     "double": (np.float64, -1e300, 1e300),
@@ -25,7 +27,8 @@ _KINDS: dict[str, tuple[Any, float, float]] = {
 }
 
 # Each entry's kind and axes. A letter has one size throughout: C bands, D working channels,
-# F features, K classes, and n, w, P, M, d, z, Q, I, N, O as they first occur.
+# F features, K classes, and the others as they first occur.
+_OPTIONAL_AXES = "NOSBVf"  # may have the size 0
 _COMMON = {
     "band_offset": ("double", "C"),
     "band_matrix": ("double", "CD"),
@@ -48,6 +51,15 @@ _COMMON = {
         ],
         ("positive constant", ""),
     ),
+    "normalize": ("flag", ""),
+    **dict.fromkeys(["data_type", "container"], ("text", "")),
+    "full_scale": ("positive", ""),
+    **dict.fromkeys(["low_value", "high_value"], ("double", "")),
+    "pixel_size": ("positive", "S"),
+    "channel_names": ("text", "B"),
+    "override_digests": ("digest", "V"),
+    "override_numbers": ("count", "V"),
+    "override_radius": ("radius", ""),
     "named_classes": ("count", "N"),
     "class_names": ("text", "N"),
     "coloured_classes": ("count", "O"),
@@ -73,11 +85,8 @@ _KERNEL = {
 _APPEARANCE = {
     "appearance_prototypes": ("real", "QF"),
     "appearance_whitener": ("real", "FF"),
-    "appearance_scales": ("real", "F"),
     "appearance_sigma": ("constant", ""),
-    "usual_distance": ("positive", ""),
     "max_distance": ("positive", ""),
-    "image_means": ("real", "IF"),
 }
 
 
@@ -87,24 +96,28 @@ class Entries:
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         self.arrays, self.sizes = arrays, {"3": 3}
 
-    def read(self, name: str, kind: str, axes: str = "") -> Any:
-        """Return entry `name` as an array, or as a Python number if it has no `axes`."""
+    def get_array(self, name: str) -> Any:
+        """Return entry `name` as it is stored."""
         if name not in self.arrays:
             raise ValueError(f"`{name}` is missing")
         try:
-            array = np.asarray(self.arrays[name])
+            return np.asarray(self.arrays[name])
         except ValueError as error:
             raise ValueError(f"`{name}` is not a plain array") from error
+
+    def read(self, name: str, kind: str, axes: str = "") -> Any:
+        """Return entry `name` as an array, or as a Python value if it has no `axes`."""
+        array = self.get_array(name)
         expected = ", ".join(str(self.sizes.get(axis, axis)) for axis in axes)
         if array.ndim != len(axes) or any(
-            self.sizes.setdefault(axis, size) != size or (size == 0 and axis not in "NOf")
+            self.sizes.setdefault(axis, size) != size or (size == 0 and axis not in _OPTIONAL_AXES)
             for axis, size in zip(axes, array.shape, strict=True)
         ):
             raise ValueError(f"`{name}` has shape {array.shape}; expected ({expected})")
         if kind == "text":
-            return array.astype(str)
+            return array.astype(str) if axes else str(array)
         dtype, minimum, maximum = _KINDS[kind]
-        if array.dtype.kind not in ("iu" if dtype is np.int64 else "iuf"):
+        if array.dtype.kind not in ("iuf" if np.dtype(dtype).kind == "f" else "iu"):
             raise ValueError(f"`{name}` has the type {array.dtype}; expected {np.dtype(dtype)}")
         values = array.astype(float)
         if not ((values >= minimum) & (values <= maximum)).all():
@@ -139,6 +152,12 @@ def validate_entries(entries: Entries) -> dict[str, Any]:
         "`sample_step` must be 1, 2 or 4": values["sample_step"] in (1, 2, 4),
         "`edge_radius` must be at least 1": values["edge_radius"] >= 1,
         "`numbers` must be distinct": len(set(values["numbers"].tolist())) == entries.sizes["K"],
+        "`pixel_size` must be empty or a pair": entries.sizes["S"] in (0, 2),
+        "`channel_names` must be empty or name each band": entries.sizes["B"]
+        in (0, entries.sizes["C"]),
+        "`override_numbers` must be among `numbers`": np.isin(
+            values["override_numbers"], values["numbers"]
+        ).all(),
         "`prototype_offsets` must rise from 0": (
             offsets is None
             or (offsets[0] == 0 and (np.diff(offsets, append=entries.sizes["P"]) > 0).all())
@@ -151,66 +170,3 @@ def validate_entries(entries: Entries) -> dict[str, Any]:
         if not is_met:
             raise ValueError(message)
     return values
-
-
-def migrate_version_1(entries: Entries) -> dict[str, Any]:
-    """Return the entries of the current version that predict as those of version 1 did."""
-    channel_count = entries.sizes["D"] = entries.read("channels", "size")
-    if channel_count not in (1, 3):
-        raise ValueError(f"`channels` is {channel_count}; expected 1 or 3")
-    # Version 1 filtered RGB or grey; now the filters apply to the opponent channels.
-    axes = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]).T / np.sqrt([3, 2, 6])
-    axes = axes if channel_count == 3 else np.array([[3**0.5]])
-    to_opponent = np.linalg.inv(axes).T
-    bank = {name: filters @ to_opponent for name, filters in entries.read_bank().items()}
-    dtype = entries.read("dtype", "text").item()
-    full_scale = {
-        "uint8": 2**8,
-        "int8": 2**7,
-        "uint16": 2**16,
-        "int16": 2**15,
-        "uint32": 2**32,
-        "int32": 2**31,
-    }.get(dtype, 2) - 1
-    bright = entries.read("white", "positive") / full_scale / entries.read("gain", "positive")
-    cell_size, slopes = entries.read("cell", "size"), entries.read("slopes", "real", "PF")
-    return {
-        "band_offset": np.zeros(channel_count),
-        "band_matrix": axes / bright,
-        "band_radius": np.full(channel_count, 3 * bright),
-        "stride": entries.read("factor", "size") * cell_size,
-        "period": cell_size,
-        "cell_size": cell_size,
-        "block_size": max(cell_size // 4, 1),
-        "sample_step": 1,
-        **bank,
-        "numbers": entries.read("numbers", "count", "K"),
-        "prototype_weights": slopes,
-        "prototype_biases": entries.read("offsets", "real", "P")
-        + slopes @ entries.read("centre", "real", "F").astype(float),
-        "prototype_offsets": entries.read("firsts", "index", "K"),
-        "patch_whiteners": entries.read("whiteners", "real", "KnwwD") @ to_opponent,
-        "patch_centres": entries.read("centres", "real", "Kn"),
-        "patch_log_scales": entries.read("log_scales", "real", "K"),
-        **{
-            name: entries.read(old_name, "positive constant")
-            for old_name, name in [
-                ("energy_floor", "energy_floor"),
-                ("cell_penalty", "cell_penalty"),
-                ("least_cells", "min_component_cells"),
-                ("tail", "degrees_of_freedom"),
-                ("patch_cap", "max_patch_cost"),
-                ("patch_penalty", "block_penalty"),
-                ("edge_floor", "edge_floor"),
-            ]
-        },
-        "search_radius": entries.read("band", "radius"),
-        "feature_sigma": 0,
-        "class_cost_weight": 0,
-        "edge_radius": 7,
-        "temperature": 0.4,
-        **dict.fromkeys(
-            ["named_classes", "class_names", "coloured_classes"], np.empty(0, np.int64)
-        ),
-        "class_colours": np.empty((0, 3), np.int64),
-    }

@@ -1,6 +1,6 @@
 """The registry of methods and their capabilities. It imports no method until one is requested.
 
-A method that supports models runs through `qtexture.fitting`. Each other method's module has
+A method that supports models runs through its `pipeline` module. Each other method's module has
 `segment(image, valid_mask, n_classes, rng, *, <options>)`:
 
 - `image` is (H, W, 3) float32, C-ordered and finite, with white near 1. It must not be modified.

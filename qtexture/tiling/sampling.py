@@ -4,19 +4,45 @@ A few dozen patches at random positions would miss a class that covers 1% of the
 thousand small probes are read first, and the patches are placed where the probes differ most.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.preprocessing import MaskedImage
-from .._core.windows import Window
+from .._core.preprocessing import MAX_PIXELS, MIN_SIDE, MaskedImage
+from .._core.windows import (
+    Window,
+    get_bounding_window,
+    get_full_window,
+    get_probe_windows,
+    iterate_windows,
+)
 from ..stages.kmeans import kmeans
 from .sources import ImageSource, read_windows
 
 _SURVEY_PROBE_COUNT, _SURVEY_PROBE_SIDE = 1024, 64
 _MAX_ROUNDS = 6  # a mostly masked image needs several to collect enough probes
 _LAGS = (1, 2, 4, 8)
+_SCAN_SIDE = 1024
+
+
+def find_valid_box(source: ImageSource) -> Window | None:
+    """Return the bounding box of the valid pixels, or None if there are none.
+
+    A large image is scanned only if a probe has an invalid pixel. One past `MAX_PIXELS` never is.
+    """
+    full_window, pixel_count = get_full_window(source.shape), math.prod(source.shape)
+    if pixel_count > _SCAN_SIDE**2:
+        probes = read_windows(source, get_probe_windows(source.shape))
+        if pixel_count > MAX_PIXELS or all(probe.valid_mask is None for probe in probes):
+            return full_window
+    has_row, has_column = (np.zeros(side, bool) for side in source.shape)
+    for rows, columns in iterate_windows(source.shape, (_SCAN_SIDE, _SCAN_SIDE)):
+        valid_mask = source.read((rows, columns)).valid_mask
+        has_row[rows] |= True if valid_mask is None else valid_mask.any(1)
+        has_column[columns] |= True if valid_mask is None else valid_mask.any(0)
+    return get_bounding_window(has_row, has_column, MIN_SIDE) if has_row.any() else None
 
 
 def read_probes(

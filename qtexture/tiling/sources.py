@@ -11,14 +11,24 @@ from .._core import preprocessing
 from .._core.arrays import Array
 from .._core.preprocessing import MaskedImage
 from .._core.threads import map_parallel
-from .._core.validation import ParameterError, check_shape
-from .._core.windows import Window, get_full_window, get_probe_windows, get_relative_window
+from .._core.validation import ParameterError, check_positive, check_shape
+from .._core.windows import (
+    Window,
+    get_absolute_window,
+    get_full_window,
+    get_probe_windows,
+    get_relative_window,
+    get_window_shape,
+)
+
+_METADATA_NAMES = "pixel_size", "channel_names", "bit_depth"
 
 
 class ImageSource(Protocol):
     """An image that is read a window at a time.
 
-    It may also have `chunks`: the (height, width) of the units in which it is decoded.
+    It may also have `chunks`, the (height, width) of the units in which it is decoded, and the
+    metadata `pixel_size` (height and width in metres), `channel_names` and `bit_depth`.
     """
 
     @property
@@ -46,6 +56,9 @@ class ArraySource:
     mask: Any = None  # an (H, W) array of any of these kinds
     has_alpha: bool = False
     is_validated: bool = False  # whether `mask` is boolean, and excludes the non-finite values
+    pixel_size: tuple[float, float] | None = None
+    channel_names: tuple[str, ...] | None = None
+    bit_depth: int | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -97,20 +110,83 @@ class ArraySource:
 
 
 @dataclass(frozen=True)
-class _MaskedSource:
-    """An `ImageSource` with an additional (H, W) mask array."""
+class _SourceView:
+    """A window of an `ImageSource`, with an additional mask and its own metadata."""
 
     source: ImageSource
-    mask: Any
+    window: Window
+    mask: Any = None  # of the whole source
+    pixel_size: tuple[float, float] | None = None
+    channel_names: tuple[str, ...] | None = None
+    bit_depth: int | None = None
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("shape", "chunks", "channel_count", "dtype"):
-            raise AttributeError(name)
-        return getattr(self.source, name)
+    @property
+    def shape(self) -> tuple[int, int]:
+        return get_window_shape(self.window)
+
+    @property
+    def chunks(self) -> tuple[int, int]:
+        return getattr(self.source, "chunks", (1, 1))
+
+    @property
+    def channel_count(self) -> int:
+        return self.source.channel_count
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.source.dtype
 
     def read(self, window: Window | None = None) -> MaskedImage:
-        mask = self.mask[window or get_full_window(self.shape)]
-        return preprocessing.validate_image(self.source.read(window), mask)
+        window = get_absolute_window(window or get_full_window(self.shape), self.window)
+        image = self.source.read(window)
+        return (
+            image if self.mask is None else preprocessing.validate_image(image, self.mask[window])
+        )
+
+
+def get_metadata(source: ImageSource) -> dict[str, Any]:
+    """Return the `pixel_size`, `channel_names` and `bit_depth` of `source`, or None for each."""
+    return {name: getattr(source, name, None) for name in _METADATA_NAMES}
+
+
+def describe_source(
+    image: Any, pixel_size: Any = None, channel_names: Any = None, bit_depth: int | None = None
+) -> ImageSource:
+    """Return `as_source(image)` with the metadata that is not None in place of its own."""
+    source = as_source(image)
+    if pixel_size is None and channel_names is None and bit_depth is None:
+        return source
+    metadata = get_metadata(source)
+    if pixel_size is not None:
+        if np.shape(pixel_size) not in ((), (2,)):
+            raise ParameterError("pixel_size", f"must be one or two numbers, not {pixel_size!r}")
+        sides = np.resize(pixel_size, 2).tolist()
+        metadata["pixel_size"] = tuple(check_positive("pixel_size", side) for side in sides)
+    if channel_names is not None:
+        if isinstance(channel_names, str) or len(channel_names) != source.channel_count:
+            raise ParameterError(
+                "channel_names",
+                f"must name each of the {source.channel_count} bands, not {channel_names!r}",
+            )
+        metadata["channel_names"] = tuple(map(str, channel_names))
+    if bit_depth is not None:
+        metadata["bit_depth"] = bit_depth
+    if isinstance(source, ArraySource):
+        return replace(source, **metadata)
+    return _SourceView(source, get_full_window(source.shape), **metadata)
+
+
+def crop_source(source: ImageSource, window: Window) -> ImageSource:
+    """Return `window` of `source`, without reading it."""
+    if isinstance(source, ArraySource) and hasattr(source.array, "__dask_graph__"):
+        array, mask = source.select(window)  # so that Dask still reads many windows at once
+        return replace(source, array=array, mask=mask)
+    return _SourceView(source, window, **get_metadata(source))
+
+
+def load_source(source: ImageSource) -> ArraySource:
+    """Read the whole of `source` into memory."""
+    return replace(wrap_validated(source.read()), **get_metadata(source))
 
 
 def wrap_validated(image: MaskedImage) -> ArraySource:
@@ -131,7 +207,7 @@ def as_source(
         if mask is None:
             return image
         check_shape("mask", mask.shape, image.shape)
-        return _MaskedSource(image, mask)
+        return _SourceView(image, get_full_window(image.shape), mask, **get_metadata(image))
     if not preprocessing.is_lazy(image):
         return wrap_validated(preprocessing.validate_image(image, mask, channel_axis, alpha))
 

@@ -1,14 +1,15 @@
-"""Model files: round trips, files of version 1, and the errors for invalid files."""
+"""Model files: round trips, files of earlier versions, and the errors for invalid files."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
-from skimage import data
+from numpy.testing import assert_allclose, assert_array_equal
 
 import qtexture as qt
 from qtexture.io.model_schema import VERSION
+from tests.io.stored_models import load_training_image
 from tests.methods.multiscale.images import generate_mosaic, generate_particles
 
 DATA_DIRECTORY = Path(__file__).parent.parent / "data"
@@ -57,16 +58,10 @@ def test_a_round_trip_of_small_images_and_other_band_counts(tmp_path, shape, n_c
     assert_array_equal(qt.load(tmp_path / "model").predict(image), model.predict(image))
 
 
-def load_version_1_image(name):
-    if name == "grey":
-        return np.hstack([data.brick()[:, :170], data.grass()[:, :170], data.gravel()[:, :172]])
-    return data.immunohistochemistry() if name == "colour" else data.coffee()
-
-
 @pytest.mark.parametrize("name", ["colour", "grey", "markers"])
 def test_a_file_of_version_1_keeps_its_labels(tmp_path, name):
     """The expected labels are those that the release of that format predicted."""
-    image, model = load_version_1_image(name), qt.load(DATA_DIRECTORY / f"model_v1_{name}.npz")
+    image, model = load_training_image(name), qt.load(DATA_DIRECTORY / f"model_v1_{name}.npz")
     expected = read_entries(DATA_DIRECTORY / "model_v1_labels.npz")
     labels = model.predict(image)
     assert (labels == expected[name]).mean() >= 0.99
@@ -84,6 +79,56 @@ def test_a_file_of_version_1_labels_a_float_image_but_scores_no_anomalies():
     assert (model.predict(image) == truth + 1).mean() > 0.97
     with pytest.raises(ValueError, match="version 1"):
         model.score_anomaly(image)
+
+
+@pytest.mark.parametrize("name", ["compact", "dispersed", "kernel", "many_bands", "twelve_bits"])
+def test_a_file_of_version_2_keeps_its_labels_names_and_anomaly_map(tmp_path, name):
+    """The expected maps are those that the release of that format predicted."""
+    image, model = load_training_image(name), qt.load(DATA_DIRECTORY / f"model_v2_{name}.npz")
+    expected = read_entries(DATA_DIRECTORY / "model_v2_maps.npz")
+    labels = model.predict(image)
+    assert (labels == expected[name]).mean() >= 0.99
+    assert (model.class_names, model.class_colors) == ({2: "=α phase"}, COLORS)
+    assert_allclose(model.score_anomaly(image)[::8, ::8], expected[f"{name}_anomaly"], atol=0.01)
+    assert (model.predict(image / np.iinfo(image.dtype).max) == labels).mean() > 0.999
+    model.save(tmp_path / "migrated")
+    assert_array_equal(qt.load(tmp_path / "migrated").predict(image), labels)
+
+
+def test_a_file_of_version_2_still_labels_another_bit_depth():
+    model = qt.load(DATA_DIRECTORY / "model_v2_twelve_bits.npz")
+    image = load_training_image("twelve_bits")
+    assert (model.predict((image // 16).astype(np.uint8)) == model.predict(image)).mean() > 0.99
+
+
+def generate_damaged_copies(content, count):
+    """Yield copies with one changed byte: in the first header, in the directory, and anywhere."""
+    rng = np.random.default_rng(0)
+    positions = [range(60), -rng.integers(1, 3000, count), rng.integers(len(content), size=count)]
+    for position in np.concatenate(positions):
+        damaged = bytearray(content)
+        damaged[position] ^= 1 << rng.integers(8)
+        yield bytes(damaged)
+
+
+def test_a_file_with_any_changed_byte_is_refused(saved_models, tmp_path):
+    for content in generate_damaged_copies(saved_models["linear"][2].read_bytes(), 60):
+        (tmp_path / "damaged").write_bytes(content)
+        with pytest.raises(ValueError, match="damaged is not a valid qtexture model"):
+            qt.load(tmp_path / "damaged")
+
+
+def test_a_damaged_file_of_version_2_is_refused_or_loads_whole(tmp_path):
+    """That version has no checksum of its own, so a changed time stamp cannot be detected."""
+    path = DATA_DIRECTORY / "model_v2_compact.npz"
+    expected, refused_count = pickle.dumps(qt.load(path)), 0
+    for content in generate_damaged_copies(path.read_bytes(), 60):
+        (tmp_path / "damaged").write_bytes(content)
+        try:
+            assert pickle.dumps(qt.load(tmp_path / "damaged")) == expected
+        except ValueError:
+            refused_count += 1
+    assert refused_count > 100
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..._core.arrays import Array
 from ...stages.morphology import upsample_labels
-from .appearance import AppearanceModel
+from .anomaly import AnomalyModel
 from .decoding import BlockLabels, DecoderParameters, decode_costs
 from .discriminants import LinearClassifier
 from .features import get_cell_statistics, get_log_features
@@ -32,7 +32,7 @@ class ClassModel(NamedTuple):
     patch_models: PatchModels
     decoder: DecoderParameters
     temperature: float
-    appearance: AppearanceModel | None = None
+    anomaly: AnomalyModel | None = None
 
     def decode(self, image: WorkingImage, costs: Array) -> Decoding:
         """Label the blocks of `image` from its (H, K, W) class `costs`."""
@@ -66,8 +66,8 @@ def predict(
                 model.temperature,
             )
     if "anomaly" in outputs:
-        assert model.appearance is not None
+        assert model.anomaly is not None
         arguments = get_cell_statistics(image, model.bank, grid), image.values.shape[2]
-        scores = model.appearance.score_anomaly(*arguments, model.energy_floor)[..., None]
+        scores = model.anomaly.compute_scores(*arguments, model.energy_floor)[..., None]
         maps["anomaly"] = upsample_map(scores, grid.factor * grid.cell_size, shape)[..., 0]
     return {name: maps[name] for name in outputs}

@@ -1,78 +1,218 @@
-"""The multiscale method, top-down: features, training labels, a class model, and one decoder."""
+"""The multiscale method, top-down: sample the images, fit a class model, and number its classes.
+
+Every front end calls `fit_examples`, and labels with the predictor of the resulting model.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .markers import (
-    Markers,
-    find_missed_markers,
-    label_marked_regions,
-    locate_marked_cells,
-    select_marked_cells,
+from ..._core.arrays import Array
+from ..._core.threads import limit_blas_threads
+from ..._core.validation import (
+    ParameterError,
+    check_choice,
+    check_class_count,
+    check_maximum,
+    check_positive,
+    create_rng,
 )
-from .model_fitting import Fit, correct_fit, fit_compact, fit_dispersed, fit_kernel_model
-from .oversegmentation import get_cell_labels
-from .partition import (
-    ClassCountBounds,
-    cluster_phases,
-    link_classes,
-    partition_regions,
+from ..._core.windows import get_full_window, get_window_shape
+from ...stages.labels import count_labels, rank_by_area
+from ...stages.morphology import upsample_labels
+from .. import DEFAULT_METHOD, METHODS
+from .anomaly import fit_anomaly_model
+from .config import DEFAULTS, Config
+from .features import get_cell_statistics
+from .markers import Markers
+from .model_fitting import Fit
+from .overrides import NO_OVERRIDES, LabelOverrides, create_overrides, read_digests
+from .partition import ClassCountBounds
+from .prediction import FittedModel, KnownImage, Predictor, create_predictor
+from .supervised import fit_supervised
+from .training_data import (
+    MAX_WHOLE_PIXELS,
+    Example,
+    Part,
+    TrainingData,
+    check_marker_count,
+    create_training_data,
+    crop_markers,
 )
-from .training import MAX_REGION_COUNT, TrainingSet
+from .unsupervised import fit_unsupervised
 
-_MAX_MISSED_FRACTION = 0.02  # of the marked pixels, that a model may give another class
-_CORRECTION_ROUNDS = 3
+MAX_CLASSES = METHODS[DEFAULT_METHOD].max_classes
 
 
-def fit_unsupervised(training: TrainingSet, bounds: ClassCountBounds) -> Fit:
-    """Partition each image, link the images' classes, and fit a class model to the result."""
-    config, grid, count = training.config, training.coarse_grid, len(training.images)
-    own_bounds = bounds._replace(
-        minimum=-(-bounds.minimum // count),
-        maximum=min(bounds.maximum, max(MAX_REGION_COUNT // count, 8)),
+class FitOptions(NamedTuple):
+    """The validated options of `fit` and `segment`."""
+
+    n_classes: int | None
+    detail: float
+    scale: float | None
+    seed: int
+    normalize: bool
+
+    @staticmethod
+    def validate(
+        n_classes: Any, detail: Any, scale: Any, random_state: Any, normalize: Any = False
+    ) -> FitOptions:
+        """Check the arguments, before any image is read."""
+        n_classes = check_class_count(n_classes)
+        check_maximum("n_classes", n_classes or 1, MAX_CLASSES)
+        return FitOptions(
+            n_classes,
+            check_positive("detail", detail),
+            None if scale is None else check_positive("scale", scale),
+            int(create_rng(random_state).integers(2**32)),
+            bool(check_choice("normalize", normalize, (False, True))),
+        )
+
+
+class FitResult(NamedTuple):
+    """A fitted model, with the training data and the intermediate results that led to it."""
+
+    model: FittedModel
+    fit: Fit
+    data: TrainingData
+
+    def create_predictor(self, example: Example) -> Predictor:
+        """Return the model's predictor for `example`, which reuses the fit's work on that image."""
+        predictor = create_predictor(self.model, example.source)
+        for index, part in enumerate(self.data.parts):
+            is_whole = part.window == get_full_window(example.source.shape)
+            if part.example.source is example.source and is_whole:
+                image, decoding = self.data.training.images[index], self.fit.decodings[index]
+                known_image = KnownImage(example.source.read(), image, decoding)
+                return replace(predictor, known_image=known_image)
+        return predictor
+
+    def add_anomaly_model(self) -> FitResult:
+        """Return the result with an anomaly model, which labels and probabilities do not need."""
+        classes, images = self.model.classes, self.data.training.images
+        with limit_blas_threads():
+            anomaly = fit_anomaly_model(
+                [get_cell_statistics(image, classes.bank, classes.grid) for image in images],
+                [image.get_cell_weights(classes.grid.cell_size) for image in images],
+                images[0].values.shape[2],
+                classes.grid.cell_size,
+                classes.energy_floor,
+            )
+        return self._replace(model=self.model._replace(classes=classes._replace(anomaly=anomaly)))
+
+
+def fit_examples(
+    examples: list[Example], options: FitOptions, config: Config = DEFAULTS
+) -> FitResult:
+    """Fit a model to `examples`: to their markers if they have any."""
+    with limit_blas_threads():
+        data = create_training_data(
+            examples, options.scale, options.normalize, options.seed, config
+        )
+        if len(examples[0].markers):
+            return _fit_to_markers(examples, data, options)
+        return _fit_without_markers(data, options)
+
+
+def _assemble_result(
+    fit: Fit, data: TrainingData, options: FitOptions, numbers: Array, overrides: LabelOverrides
+) -> FitResult:
+    transform, numbers = data.training.transform, numbers.astype(np.int32)
+    model = FittedModel(fit.model, transform, numbers, data.profile, options.normalize, overrides)
+    return FitResult(model, fit, data)
+
+
+def _fit_to_markers(examples: list[Example], data: TrainingData, options: FitOptions) -> FitResult:
+    numbers, markers = convert_markers(data)
+    if options.n_classes not in (None, len(numbers)):
+        raise ParameterError(
+            "n_classes", f"is {options.n_classes}, but the markers have {len(numbers)} classes"
+        )
+    fit = fit_supervised(data.training, markers)
+    entries = []
+    for example in examples:
+        is_class = np.isin(example.markers[:, 2], numbers)  # False if all its markers are masked
+        entries.append((example.get_marker_digests()[is_class], example.markers[is_class, 2]))
+    return _assemble_result(fit, data, options, numbers, create_overrides(entries))
+
+
+def locate_markers(data: TrainingData) -> list[tuple[Array, Array]]:
+    """Return each part's (N, 3) markers on valid pixels: in the input, and in the working image."""
+    located = []
+    for part, image in zip(data.parts, data.training.images, strict=True):
+        points = crop_markers(part.example.markers, part.window)
+        working_points = points.copy()
+        working_points[:, :2] = (points[:, :2] + 0.5) / part.factor
+        points[:, :2] += part.window[0].start, part.window[1].start
+        if image.valid_fractions is not None:
+            is_valid = image.valid_fractions[working_points[:, 0], working_points[:, 1], 0] > 0
+            points, working_points = points[is_valid], working_points[is_valid]
+        located.append((points, working_points))
+    return located
+
+
+def convert_markers(data: TrainingData) -> tuple[Array, list[Markers]]:
+    """Return the marker IDs, and each part's markers on valid pixels as class indices."""
+    located = [points for _, points in locate_markers(data)]
+    numbers = np.unique(np.concatenate([points[:, 2] for points in located]))
+    check_marker_count(len(numbers))
+    if len(numbers) > MAX_CLASSES:
+        raise ParameterError(
+            "markers", f"has {len(numbers)} classes, and the maximum is {MAX_CLASSES}"
+        )
+    return numbers, [
+        Markers(rows, columns, numbers.searchsorted(marker_ids))
+        for rows, columns, marker_ids in map(np.transpose, located)
+    ]
+
+
+def _fit_without_markers(data: TrainingData, options: FitOptions) -> FitResult:
+    n_classes = options.n_classes
+    bounds = ClassCountBounds(n_classes or 1, n_classes or MAX_CLASSES, options.detail)
+    fit = fit_unsupervised(data.training, bounds)
+    indices = np.arange(len(fit.model.patch_models.centres))
+    result = _assemble_result(fit, data, options, indices + 1, NO_OVERRIDES)
+    areas = _measure_areas(result)
+    if n_classes and not areas.all():
+        overrides = _restore_classes(result, indices[areas == 0])
+        result = result._replace(model=result.model._replace(overrides=overrides))
+        areas = _measure_areas(result)
+    numbers, overrides = rank_by_area(areas), result.model.overrides
+    overrides = overrides._replace(numbers=numbers[overrides.numbers - 1])
+    return _assemble_result(fit, data, options, numbers, overrides)
+
+
+def _measure_areas(result: FitResult) -> Array:
+    """Return the area of each class: exact for one image in one part, and otherwise estimated."""
+    parts, class_count = result.data.parts, len(result.model.numbers)
+    example = parts[0].example
+    if len(parts) == 1 and np.prod(example.source.shape) <= MAX_WHOLE_PIXELS * parts[0].factor ** 2:
+        counts = count_labels(result.create_predictor(example)(example.source.read())["labels"])
+        return np.pad(counts, (0, class_count + 1 - len(counts)))[1:]
+    areas = np.zeros(class_count)
+    for index, (part, image) in enumerate(zip(parts, result.data.training.images, strict=True)):
+        labels = result.fit.decodings[index].blocks.labels
+        weights = image.get_cell_weights(result.fit.model.grid.block_size)
+        areas += part.weight * np.bincount(labels.ravel(), weights.ravel(), class_count)
+    return areas
+
+
+def _restore_classes(result: FitResult, class_indices: Array) -> LabelOverrides:
+    """Return overrides that give classes that the decoder lost their pixels in the partition."""
+    entries = []
+    for part, blocks in zip(result.data.parts, result.fit.training_labels or (), strict=False):
+        points = _find_pixels(part, blocks, result.fit.model.grid.block_size, class_indices)
+        entries.append((read_digests(part.example.source, points), points[:, 2] + 1))
+    is_empty = not any(len(digests) for digests, _ in entries)
+    return NO_OVERRIDES if is_empty else create_overrides(entries)
+
+
+def _find_pixels(part: Part, blocks: Array, block_size: int, class_indices: Array) -> Array:
+    """Return the (N, 3) rows, columns and classes of the pixels of `blocks` in `class_indices`."""
+    shape = get_window_shape(part.window)
+    labels = upsample_labels(blocks, np.ones(blocks.shape), part.factor * block_size, shape)
+    rows, columns = np.nonzero(np.isin(labels, class_indices))
+    return np.column_stack(
+        [rows + part.window[0].start, columns + part.window[1].start, labels[rows, columns]]
     )
-    regions = [training.get_regions(i, own_bounds.minimum, bounds.detail) for i in range(count)]
-    partitions = [partition_regions(each, own_bounds, config) for each in regions]
-    labels = [each.classes.take(own.labels) for each, own in zip(partitions, regions, strict=True)]
-    is_compact = 2 * sum(each.is_compact or not each.classes.any() for each in partitions) > count
-    if count > 1:
-        # An image of one class may differ from the others by its brightness alone.
-        training = training.align_exposures([i for i in range(count) if labels[i].any()])
-        maps = training.compute_feature_maps(list(range(count)))
-        labels = link_classes(training.images, maps, labels, bounds, config)
-    elif not is_compact and bounds.minimum > 1:
-        phases = cluster_phases(training.images[0], labels[0], training.seed, config)
-        labels, grid = (labels, grid) if phases is None else ([phases], training.fine_grid)
-    cells = [get_cell_labels(blocks, grid.blocks_per_cell) for blocks in labels]
-    if is_compact or "dispersed" in config.disabled_stages:
-        fit = fit_compact(training, cells, config.min_component_cells)
-    else:
-        fit = fit_dispersed(training, grid, cells)
-    return fit._replace(training_labels=labels)
-
-
-def fit_supervised(training: TrainingSet, markers: list[Markers]) -> Fit:
-    """Fit a class model to the regions that the markers name, or else to the markers themselves."""
-    config = training.config
-    if "compact" not in config.disabled_stages and (
-        cells := label_marked_regions(training, markers)
-    ):
-        sites, labels = locate_marked_cells(training, markers, training.coarse_grid.cell_size)
-        exceptions = None
-        for _ in range(_CORRECTION_ROUNDS):
-            # More is absorbed than without markers, as a lost marker rejects this model.
-            fit = fit_compact(training, cells, 2 * config.min_component_cells, exceptions)
-            is_missed = find_missed_markers(fit, markers)
-            if is_missed.mean() <= _MAX_MISSED_FRACTION:
-                return fit
-            exceptions = select_marked_cells(sites[is_missed], labels[is_missed], config)
-    sites, labels = locate_marked_cells(training, markers, training.fine_grid.cell_size)
-    fit = fit_kernel_model(training, *select_marked_cells(sites, labels, config))
-    # Dense masks are not corrected: their misses are borders and noise, in unbounded number.
-    is_dense = 8 * len(sites) > sum(image.values[..., 0].size for image in training.images)
-    for _ in range(0 if is_dense else _CORRECTION_ROUNDS):
-        is_missed = find_missed_markers(fit, markers)
-        is_class_lost = np.bincount(labels, is_missed) > np.bincount(labels) / 2
-        if is_missed.mean() <= _MAX_MISSED_FRACTION and not is_class_lost.any():
-            break
-        fit = correct_fit(fit, *select_marked_cells(sites[is_missed], labels[is_missed], config))
-    return fit

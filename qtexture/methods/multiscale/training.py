@@ -1,16 +1,12 @@
 """The training images, and the stages that depend on neither the markers nor the class count."""
 
-import numpy as np
-
 from ..._core.arrays import Array
 from ..._core.threads import map_parallel, run_tasks
-from ...stages.smoothing import gaussian_blur
-from .appearance import AppearanceModel, estimate_adjustment, fit_appearance
 from .borders import measure_borders
 from .config import Config
 from .decoding import create_decoder, get_block_penalties
 from .embedding import Embedding, fit_embedding, fit_principal_axes
-from .features import find_textured_cells, get_cell_statistics, get_log_features, sample_sites
+from .features import find_textured_cells, get_cell_statistics, get_log_features
 from .filters import create_filters
 from .intensity import ChannelTransform
 from .oversegmentation import cluster_cells, oversegment
@@ -89,40 +85,6 @@ class TrainingSet:
         return self.memoize(
             ("embedded", grid), lambda: map_parallel(transform, self.get_features(grid))
         )
-
-    def fit_appearance(self, grid: Grid, indices: list[int] | None = None) -> AppearanceModel:
-        """Return the appearance model of the images' cells on `grid`."""
-        sigma = self.config.sigma * self.config.cell_size / grid.cell_size
-        return fit_appearance(*self.get_cells(grid, indices), sigma, self.config)
-
-    def align_exposures(self, indices: list[int]) -> TrainingSet:
-        """Return the set with the gain and colour of the images `indices` matched to the first."""
-        if len({self.groups[index] for index in indices}) < 2:
-            return self
-        grid, config, images = self.coarse_grid, self.config, list(self.images)
-        members = [
-            [index for index, group in enumerate(self.groups) if group == number]
-            for number in dict.fromkeys(self.groups[index] for index in indices)
-        ]
-        reference = self.fit_appearance(grid, members[0])
-        black, identity = (
-            -self.transform.offset @ self.transform.matrix,
-            (1.0, np.zeros(self.channel_count)),
-        )
-        for group in members[1:]:
-            statistics, weights, _ = self.get_cells(grid, group)
-            smoothed = [gaussian_blur(values, reference.sigma) for values in statistics]
-            cells = sample_sites(smoothed, weights, config.sample_count // 2)
-            result = estimate_adjustment(
-                reference, cells, black, [identity], config.energy_floor, config
-            )
-            if not isinstance(result, int):
-                for index in group:
-                    values = np.float32(result[0]) * images[index].values + result[1].astype(
-                        np.float32
-                    )
-                    images[index] = WorkingImage(values, images[index].valid_fractions)
-        return TrainingSet(images, self.transform, grid.stride, self.seed, config, self.groups)
 
     def compute_feature_maps(self, indices: list[int]) -> list[FeatureMaps]:
         """Return the feature maps of the images `indices`, on slow axes that they share."""

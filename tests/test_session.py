@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from qtexture.interactive import FitSession
 
 import qtexture as qt
 from experiments.datasets.markers import simulate_markers
-from qtexture.interactive import FitSession
 from qtexture.model import create_model
 from tests.methods.multiscale.images import generate_mosaic
 

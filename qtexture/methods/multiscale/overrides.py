@@ -1,0 +1,137 @@
+"""Labels that a model must give: those of marker pixels, recognized by their neighbourhoods.
+
+The model stores a 64-bit digest of the pixels around each. So markers keep their classes on every
+route, and a label still depends only on the model and the pixels near it.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.arrays import Array
+from ..._core.jit import serial
+from ..._core.preprocessing import MaskedImage, get_full_scale
+from ..._core.windows import pad_window
+from ...tiling.sources import ImageSource
+
+RADIUS = 16  # input pixels; no predictor's halo is narrower
+MAX_COUNT = 2**22  # of the overrides in one model
+_TILE_SIZE = 1024
+_FILTER_BITS = 20  # the leading bits of a digest, which reject most pixels without a search
+# Odd multipliers of the polynomial hashes, modulo 2^64. They are part of the model format.
+_BAND_BASE, _COLUMN_BASE, _ROW_BASE = 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93
+
+
+class LabelOverrides(NamedTuple):
+    """A pixel whose neighbourhood has `digests[i]` gets the class `numbers[i]`."""
+
+    digests: Array  # (N,) uint64, ascending
+    numbers: Array  # (N,) int32
+    radius: int = RADIUS
+
+    def apply(self, tile: MaskedImage, maps: dict[str, Array], classes: Array) -> None:
+        """Overwrite the "labels" and "probabilities" in `maps`, whose classes are `classes`."""
+        if len(self.digests) == 0 or maps.keys().isdisjoint(["labels", "probabilities"]):
+            return
+        digests = compute_digests(tile, self.radius)
+        sites, entries = _find_matches(digests.reshape(-1), self.digests)
+        rows, columns = np.divmod(sites, tile.shape[1])
+        if "labels" in maps:
+            maps["labels"][rows, columns] = self.numbers[entries]
+        if "probabilities" in maps:
+            maps["probabilities"][rows, columns] = self.numbers[entries, None] == classes
+
+
+NO_OVERRIDES = LabelOverrides(np.empty(0, np.uint64), np.empty(0, np.int32))
+
+
+@serial
+def _hash_neighbourhoods(bits: Array, radius: int, bases: Array, powers: Array, out: Array) -> None:
+    """Roll a hash along each row, and then down each column. Pixels outside the image are 0.
+
+    `bases` are those of the bands, columns and rows, and `powers` their (2 `radius` + 1)th powers.
+    """
+    height, width, band_count = bits.shape
+    side = 2 * radius + 1
+    pixels = np.zeros(width + 2 * side, np.uint64)
+    row_hashes = np.zeros((side, width), np.uint64)  # a ring buffer
+    totals = np.zeros(width, np.uint64)
+    for y in range(height + radius):
+        ring_row = row_hashes[y % side]
+        for x in range(width):
+            totals[x] = totals[x] * bases[2] - ring_row[x] * powers[2]
+        if y < height:
+            for x in range(width):
+                value = np.uint64(1)
+                for band in range(max(band_count, 3)):  # grey hashes like its RGB copy
+                    value = (value + bits[y, x, min(band, band_count - 1)]) * bases[0]
+                pixels[side + x] = value ^ (value >> np.uint64(32))
+            total = np.uint64(0)
+            for x in range(width + radius):
+                total = total * bases[1] + (pixels[side + x] - pixels[x] * powers[1])
+                ring_row[max(x - radius, 0)] = total
+            for x in range(width):
+                totals[x] += ring_row[x]
+        if y >= radius:
+            for x in range(width):
+                out[y - radius, x] = totals[x]
+
+
+def compute_digests(image: MaskedImage, radius: int = RADIUS) -> Array:
+    """Return (H, W) uint64: a hash of the valid values within `radius` of each pixel."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        full_scale = get_full_scale(image.values.dtype)
+        values = np.divide(image.values, full_scale, dtype=np.float32, order="C")
+    if image.valid_mask is not None:
+        values[~image.valid_mask] = np.nan
+    bases = _BAND_BASE, _COLUMN_BASE, _ROW_BASE
+    powers = [pow(base, 2 * radius + 1, 2**64) for base in bases]
+    out = np.empty(image.shape, np.uint64)
+    _hash_neighbourhoods(values.view(np.uint32), radius, *np.array([bases, powers], np.uint64), out)
+    return out
+
+
+@serial
+def _find_matches(digests: Array, table: Array) -> tuple[Array, Array]:
+    """Return the indices of the `digests` that are in the sorted `table`, and their entries."""
+    shift = np.uint64(64 - _FILTER_BITS)
+    is_listed = np.zeros(2**_FILTER_BITS, np.uint8)
+    for digest in table:
+        is_listed[digest >> shift] = 1
+    sites, entries, count = np.empty(len(digests), np.int64), np.empty(len(digests), np.int64), 0
+    for site, digest in enumerate(digests):
+        if is_listed[digest >> shift]:
+            low, high = 0, len(table) - 1
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if table[middle] < digest else (low, middle)
+            if table[low] == digest:
+                sites[count], entries[count] = site, low
+                count += 1
+    return sites[:count], entries[:count]
+
+
+def read_digests(source: ImageSource, points: Array) -> Array:
+    """Return the digest at each of the (N, 2 or more) rows and columns in `points`."""
+    digests = np.empty(len(points), np.uint64)
+    tile_indices = points[:, 0] // _TILE_SIZE * source.shape[1] + points[:, 1] // _TILE_SIZE
+    order = np.argsort(tile_indices, stable=True)
+    starts = np.flatnonzero(np.diff(tile_indices[order], prepend=-1))
+    for members in np.split(order, starts)[1:]:
+        rows, columns = points[members, 0], points[members, 1]
+        box = slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1)
+        window = pad_window(box, RADIUS, source.shape)
+        tile_digests = compute_digests(source.read(window))
+        digests[members] = tile_digests[rows - window[0].start, columns - window[1].start]
+    return digests
+
+
+def create_overrides(entries: Iterable[tuple[Array, Array]]) -> LabelOverrides:
+    """Join pairs of digests and class numbers. A digest with several classes is left out."""
+    digests, numbers = (np.concatenate(each)[:MAX_COUNT] for each in zip(*entries, strict=True))
+    order = np.argsort(digests)
+    digests, numbers = digests[order], numbers[order].astype(np.int32)
+    starts = np.flatnonzero(np.r_[True, digests[1:] != digests[:-1]])
+    is_consistent = np.minimum.reduceat(numbers, starts) == np.maximum.reduceat(numbers, starts)
+    return LabelOverrides(digests[starts[is_consistent]], numbers[starts[is_consistent]])
