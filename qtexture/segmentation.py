@@ -109,13 +109,14 @@ def segment(
 
     run_method = METHODS[method].load_module().segment
     check_options(run_method, method, options if markers is None else {**options, "markers": None})
-    n_classes, rng = check_class_count(n_classes), create_rng(random_state)
+    n_classes = check_class_count(n_classes)
     if is_lazy(image):
         raise ParameterError(
             "method", f"{method!r} needs the whole image in memory: pass np.asarray(image)"
         )
 
     def segment_plane(plane: ImageInput) -> Array:
+        rng = create_rng(random_state)
         whole = validate_image(plane.image, plane.mask, plane.channel_axis, alpha)
         labels = np.zeros(whole.shape, np.int32)
         if not whole.is_blank():
@@ -144,7 +145,7 @@ def segment_by_model(
     scale: float | None = None,
     normalize: bool = False,
 ) -> Any:
-    """Run the default method: `fit`, then `predict`. The keyword-only parameters are its options."""
+    """Run the default method: `fit`, then `predict`. Its options are keyword-only."""
     image, mask, markers, channel_axis = inputs
     if stack_axis is not None:
         shared: dict[str, Any] = {

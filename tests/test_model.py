@@ -78,16 +78,9 @@ def test_a_model_can_be_pickled(model):
     assert_array_equal(copy.predict(IMAGES[4]), model.predict(IMAGES[4]))
 
 
-@pytest.mark.parametrize("n_classes", [None, 3])
-def test_segment_agrees_with_fit_and_predict(n_classes):
-    for image in IMAGES[0], IMAGES[1].mean(2):
-        labels = qt.fit(image, n_classes).predict(image)
-        assert (labels == qt.segment(image, n_classes=n_classes)).mean() > 0.99
-
-
 def test_the_input_order_does_not_change_the_labels():
     first, second = qt.fit(IMAGES[:4]), qt.fit(IMAGES[3::-1])
-    assert (first.predict(IMAGES[7]) == second.predict(IMAGES[7])).mean() > 0.995
+    assert (first.predict(IMAGES[7]) == second.predict(IMAGES[7])).all()
 
 
 @pytest.mark.parametrize(
@@ -105,18 +98,18 @@ GAINS = pytest.mark.parametrize("gains", [0.5, (1.08, 0.95, 0.9)], ids=["exposur
 
 @GAINS
 @pytest.mark.parametrize("has_markers", [False, True])
-def test_predict_compensates_for_channel_gains(model, gains, has_markers):
-    if has_markers:
-        markers = simulate_markers(MOSAICS[0].truth, np.random.default_rng(0))
-        model = qt.fit(IMAGES[0], markers=markers)
+def test_a_normalizing_model_compensates_for_channel_gains(gains, has_markers, tmp_path):
+    markers = simulate_markers(MOSAICS[0].truth, np.random.default_rng(0)) if has_markers else None
+    qt.fit(IMAGES[0], markers=markers, normalize=True).save(tmp_path / "model")
+    model = qt.load(tmp_path / "model")
     for image in IMAGES[6:9]:
         assert (model.predict(image * np.float32(gains)) == model.predict(image)).mean() > 0.97
 
 
 @GAINS
-def test_fit_compensates_for_channel_gains(gains):
+def test_a_normalizing_fit_compensates_for_channel_gains(gains):
     images = [*IMAGES[:2], IMAGES[2] * np.float32(gains)]
-    model = qt.fit(images)
+    model = qt.fit(images, normalize=True)
     labels = np.vstack([model.predict(image) for image in images])
     assert model.n_classes == 5
     assert compute_co(labels, np.vstack([mosaic.truth for mosaic in MOSAICS[:3]])) > 0.97
@@ -182,6 +175,12 @@ def test_anomaly_scores_exceed_1_only_at_defects():
         assert scores[defect].max() > 1, defect
 
 
+@pytest.mark.parametrize("gain, offset", [(0.7, 0), (0.5, 0.35)], ids=["dye", "faded"])
+def test_a_wrong_colour_throughout_is_an_anomaly(gain, offset):
+    scores = qt.fit(generate_fabric(0)).score_anomaly(gain * generate_fabric(1) + offset)
+    assert (scores > 1).mean() > 0.5
+
+
 def test_a_model_of_several_images_reproduces_contradictory_markers():
     images = [data.coffee()[:256, :256], data.chelsea()[:256, :256], data.astronaut()[:256, :256]]
     markers = np.zeros((3, 256, 256), int)
@@ -189,4 +188,4 @@ def test_a_model_of_several_images_reproduces_contradictory_markers():
         markers[index % 3, row : row + 3, column : column + 32] = 1 + index % 4
     model = qt.fit(images, markers=list(markers))
     labels = np.array([model.predict(image) for image in images])
-    assert (labels == markers)[markers > 0].mean() >= 0.98
+    assert_array_equal(labels[markers > 0], markers[markers > 0])

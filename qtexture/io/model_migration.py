@@ -18,13 +18,11 @@ def migrate_entries(entries: Entries, version: int) -> Entries:
 
 def _describe_encoding(data_type: str, low: float, high: float) -> dict[str, Any]:
     """Return the entries of a `ValueEncoding`. Without `data_type`, the range tells the unit."""
-    if data_type == "uint8":
-        container = "8-bit"
-    else:  # a fraction of full scale may be one of 16 bits that holds fewer
-        container = "16-bit" if high <= 1.25 else "unscaled"
+    # A fraction of full scale may be one of 16 bits that holds fewer.
+    container = "16-bit" if high <= 1.25 else "unscaled"
     return {
         "data_type": data_type,
-        "container": container,
+        "container": "8-bit" if data_type == "uint8" else container,
         "full_scale": get_full_scale(data_type or float),
         "low_value": low,
         "high_value": high,

@@ -62,18 +62,25 @@ def test_invalid_pixels_get_label_0_and_have_no_influence(method):
     expected = qt.segment(IMAGE, method, 3, mask=mask)
     assert_array_equal(expected > 0, mask)
     inside = mask[..., None]
-    padded = np.pad(
-        np.where(inside, IMAGE, np.nan), ((9, 30), (5, 0), (0, 0)), constant_values=np.nan
-    )
     for labels in (
         qt.segment(np.where(inside, IMAGE, np.inf), method, 3, mask=mask * 255),
         qt.segment(np.dstack([IMAGE * inside, mask]), method, 3),
         qt.segment(
             np.ma.array(np.where(inside, IMAGE, 1e30), mask=~inside.repeat(3, 2)), method, 3
         ),
-        qt.segment(padded, method, 3)[9:-30, 5:],
     ):
         assert_array_equal(labels, expected)
+
+
+@every_method
+def test_an_invalid_margin_has_no_influence(method):
+    """A model's grid starts at the image's corner, so the margin moves borders by a pixel."""
+    padded = np.pad(IMAGE / 255, ((9, 30), (5, 0), (0, 0)), constant_values=np.nan)
+    labels, expected = qt.segment(padded, method, 3)[9:-30, 5:], qt.segment(IMAGE, method, 3)
+    if METHODS[method].supports_models:
+        assert (labels == expected).mean() > 0.99
+        labels = qt.fit(padded, 3).predict(IMAGE / 255)
+    assert_array_equal(labels, expected)
 
 
 @every_method

@@ -65,7 +65,8 @@ def measure_encoding(source: ImageSource, sample: Array) -> ValueEncoding:
 
     def has_levels(maximum: int) -> bool:
         levels = sample.clip(-2, 2) * maximum
-        return bool((abs(levels - levels.round().clip(0, maximum)) < 0.01).all())
+        errors = abs(levels - levels.round().clip(0, maximum))
+        return bool(errors.max() < 0.01 and levels.max() > 0.5)
 
     # `read_image` returns integers as float fractions, which keep the integers' levels.
     is_float = source.dtype.kind == "f"

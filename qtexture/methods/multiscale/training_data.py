@@ -73,7 +73,7 @@ class Example:
         )
 
     def get_marker_digests(self) -> Array:
-        """Return the digest of each marker's neighbourhood, which is read once for equal markers."""
+        """Return the digest of each marker's neighbourhood, read once for equal markers."""
         key = self.markers.tobytes()
         if key not in self.marker_digests:
             self.marker_digests.clear()
@@ -332,7 +332,7 @@ def _choose_parts(
 
 
 def _choose_marked_windows(example: Example, grid: Grid, config: Config) -> list[Window]:
-    """Return the whole image or, if that is large, the tiles with the most markers of each class."""
+    """Return the whole image or, if it is large, the tiles with the most markers of each class."""
     shape, side = example.source.shape, round(config.working_side * grid.factor)
     if math.prod(shape) / grid.factor**2 <= MAX_WHOLE_PIXELS:
         return [get_full_window(shape)]

@@ -3,26 +3,12 @@
 import dask.array as da
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import qtexture as qt
-from experiments.datasets.markers import simulate_markers
-from qtexture import prediction, training_data
+from qtexture.methods.multiscale import training_data
 from qtexture.metrics import compute_co
 from tests.methods.multiscale.images import generate_mosaic, measure_accuracy
-
-
-@pytest.mark.parametrize("has_markers, scale", [(True, 8), (False, 6)])
-def test_tiles_agree_with_the_whole_image(has_markers, scale, monkeypatch):
-    mosaic = generate_mosaic(4, 2, (200, 3000))
-    image, truth = mosaic.image[:, :2200], mosaic.truth[:, :2200]
-    markers = simulate_markers(truth, np.random.default_rng(0)) if has_markers else None
-    model = qt.fit(image, markers=markers, scale=scale)
-    labels, probabilities = model.predict(image), model.predict_proba(image)
-    scores = model.score_anomaly(image)
-    monkeypatch.setattr(prediction, "MAX_WHOLE_PIXELS", 0)
-    assert (model.predict(image) == labels).mean() > 0.995
-    assert abs(model.predict_proba(image) - probabilities).mean() < 0.002
-    assert abs(model.score_anomaly(image) - scores).max() < 0.01
 
 
 @pytest.mark.parametrize("zoom", [1, 3])
@@ -31,8 +17,9 @@ def test_a_dask_array_is_segmented_like_a_numpy_array(zoom):
     image, truth = (a.repeat(zoom, 0).repeat(zoom, 1) for a in (mosaic.image, mosaic.truth))
     labels = qt.segment(da.from_array(image, (700, 700, 3), name=False))
     assert isinstance(labels, da.Array)
-    accuracy = measure_accuracy(image, truth)
-    assert accuracy > 0.9 and abs(compute_co(labels.compute(), truth) - accuracy) < 0.03
+    labels = labels.compute()
+    assert_array_equal(labels, qt.segment(image))
+    assert compute_co(labels, truth) > 0.9
 
 
 def test_a_lazy_array_is_fitted_at_the_given_scale():
@@ -41,7 +28,7 @@ def test_a_lazy_array_is_fitted_at_the_given_scale():
     model = qt.fit(da.from_array(image, (300, 300, 3), name=False), scale=32)
     assert repr(model) == "Model(n_classes=4, scale=32)"
     labels = model.predict(image)
-    assert (labels == qt.fit(image, scale=32).predict(image)).mean() > 0.99
+    assert_array_equal(labels, qt.fit(image, scale=32).predict(image))
     assert compute_co(labels[::4, ::4], mosaic.truth) > 0.97
 
 
