@@ -6,6 +6,7 @@ from .metrics import score as score
 from .model import Model as Model
 from .model import fit as fit
 from .model import load as load
+from .objects import measure_objects as measure_objects
 from .quaternion.algebra import conjugate as conjugate
 from .quaternion.algebra import hamilton as hamilton
 from .quaternion.incremental import IncrementalQPCA as IncrementalQPCA
@@ -14,6 +15,7 @@ from .quaternion.svd import qsvd as qsvd
 from .segmentation import segment as segment
 from .stages.projection import convolution_terms as convolution_terms
 from .stages.projection import project as project
+from .validation import cross_validate as cross_validate
 from .visualization import overlay as overlay
 
 __version__: str

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 from skimage.metrics import variation_of_information
 
 from ._core.arrays import Array
-from ._core.validation import ParameterError
+from ._core.validation import ParameterError, check_choice
 from .stages.boundary_matching import compute_boundary_f_measure
 
 REGION_OVERLAP = 0.75  # the Prague benchmark's threshold for CS, over- and under-segmentation
@@ -15,8 +15,10 @@ BOUNDARY_TOLERANCE = 0.0075  # a fraction of the image's diagonal
 MAX_CLASS_PAIRS = 25_000_000  # the contingency table is dense
 
 
-def score(labels: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = None) -> dict[str, float]:
-    """Compare a label map with a ground truth, regardless of how each numbers its classes.
+def score(
+    labels: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = None, match: bool = True
+) -> dict[str, float]:
+    """Compare a label map with a ground truth.
 
     Parameters
     ----------
@@ -25,6 +27,9 @@ def score(labels: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = None) ->
         truths are numbered from 0.
     mask : (H, W) array_like of bool, optional
         True at the pixels to score, such as `labels > 0`. The default is all pixels.
+    match : bool, default True
+        Whether to match the classes, regardless of how each map numbers them. If False, the
+        numbers must agree, and the result also has `accuracy` and `mean_iou`.
 
     Returns
     -------
@@ -36,6 +41,8 @@ def score(labels: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = None) ->
         - `ari`: the adjusted Rand index.
         - `covering`: each true class's best intersection over union, weighted by its area.
         - `boundary_f`: the F-measure of boundary points, within 0.75% of the image's diagonal.
+        - `accuracy`: the fraction of pixels whose label equals the truth.
+        - `mean_iou`: the mean intersection over union of the classes in either map.
 
         Lower is better and 0 is perfect for:
 
@@ -48,9 +55,11 @@ def score(labels: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = None) ->
     >>> import qtexture as qt
     >>> qt.score([[7, 7, 7, 3]], [[0, 0, 1, 1]])["co"]
     0.75
+    >>> qt.score([[2, 2, 2, 1]], [[1, 1, 2, 2]], match=False)["accuracy"]
+    0.25
     """
     labels, truth, valid_mask = _validate_maps(labels, truth, mask)
-    overlap = _compute_contingency_table(labels, truth, valid_mask)
+    overlap, true_classes, predicted_classes = count_overlaps(labels, truth, valid_mask)
     total, tolerance = overlap.sum(), BOUNDARY_TOLERANCE * np.hypot(*truth.shape)
     true_area, predicted_area = (
         overlap.sum(axis=1, keepdims=True),
@@ -69,18 +78,25 @@ def score(labels: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = None) ->
         "variation_of_information": abs(entropies.sum()),
         "boundary_f": compute_boundary_f_measure(labels, truth, valid_mask, tolerance),
     }
+    if not check_choice("match", match, (True, False)):
+        _, rows, columns = np.intersect1d(true_classes, predicted_classes, return_indices=True)
+        shared = overlap[rows, columns]
+        unions = true_area[rows, 0] + predicted_area[0, columns] - shared
+        class_count = len(np.union1d(true_classes, predicted_classes))
+        scores["accuracy"] = shared.sum() / total
+        scores["mean_iou"] = (shared / unions).sum() / class_count
     return {name: float(value) for name, value in scores.items()}
 
 
 def compute_co(labels: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = None) -> float:
     """Return `score(labels, truth, mask)["co"]`, without computing the other scores."""
-    table = _compute_contingency_table(*_validate_maps(labels, truth, mask))
+    table = count_overlaps(*_validate_maps(labels, truth, mask))[0]
     return _compute_matched_fraction(table)
 
 
 def compute_ari(labels: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = None) -> float:
     """Return `score(labels, truth, mask)["ari"]`, without computing the other scores."""
-    table = _compute_contingency_table(*_validate_maps(labels, truth, mask))
+    table = count_overlaps(*_validate_maps(labels, truth, mask))[0]
     return _compute_adjusted_rand_index(table)
 
 
@@ -109,10 +125,12 @@ def _validate_map(name: str, values: ArrayLike) -> Array:
     return array
 
 
-def _compute_contingency_table(labels: Array, truth: Array, valid_mask: Array | None) -> Array:
-    """Count the valid pixels in each true class (row) and predicted class (column).
+def count_overlaps(
+    labels: Array, truth: Array, valid_mask: Array | None
+) -> tuple[Array, Array, Array]:
+    """Return the valid pixels by true class (row) and predicted class (column), and the classes.
 
-    `skimage.metrics.contingency_table` needs small non-negative labels, and sorts total pixel.
+    `skimage.metrics.contingency_table` needs small non-negative labels, and sorts every pixel.
     """
     labels, truth = (x.ravel() if valid_mask is None else x[valid_mask] for x in (labels, truth))
     # Label maps have long runs of one value, so count runs instead of pixels.
@@ -125,8 +143,9 @@ def _compute_contingency_table(labels: Array, truth: Array, valid_mask: Array | 
             f"truth has {row_count} classes and labels has {column_count}: "
             f"their product exceeds the limit of {MAX_CLASS_PAIRS:,}"
         )
-    cells = true_classes.searchsorted(truth) * column_count + predicted_classes.searchsorted(labels)
-    return np.bincount(cells, run_lengths, row_count * column_count).reshape(row_count, -1)
+    pairs = true_classes.searchsorted(truth) * column_count + predicted_classes.searchsorted(labels)
+    counts = np.bincount(pairs, run_lengths, row_count * column_count)
+    return counts.reshape(row_count, column_count), true_classes, predicted_classes
 
 
 def _compute_matched_fraction(overlap: Array) -> float:

@@ -13,6 +13,7 @@ from .methods.multiscale.training_data import Example, create_example, select_ex
 from .model import Model, create_model
 from .tiling.sources import as_source
 from .tiling.tiles import predict_source
+from .validation import CrossValidation, validate_fit
 
 
 class FitSession:
@@ -76,6 +77,10 @@ class FitSession:
     ) -> Model:
         """Return the latest fit as a `Model`."""
         return create_model(self._get_result(), class_names, class_colors)
+
+    def cross_validate(self, class_names: ClassNames | None = None) -> CrossValidation | None:
+        """Return the latest fit's left-out accuracy, or None if no class is marked twice."""
+        return validate_fit(self._get_result(), class_names)
 
     def _get_result(self) -> FitResult:
         if self._result is None:

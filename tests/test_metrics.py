@@ -103,3 +103,15 @@ def test_too_many_classes_are_refused():
     pixels = np.arange(10_000).reshape(100, 100)
     with pytest.raises(ValueError, match="limit"):
         score(pixels, pixels)
+
+
+def test_unmatched_scores_equal_scikit_learn():
+    from sklearn.metrics import accuracy_score, jaccard_score
+
+    rng = np.random.default_rng(0)
+    truth, labels = rng.choice([1, 2, 5], (20, 30)), rng.choice([2, 5, 7, 8], (20, 30))
+    mask = rng.random(truth.shape) < 0.7
+    scores = qt.score(labels, truth, mask, match=False)
+    assert scores["accuracy"] == pytest.approx(accuracy_score(truth[mask], labels[mask]))
+    expected_iou = jaccard_score(truth[mask], labels[mask], average="macro")
+    assert scores["mean_iou"] == pytest.approx(expected_iou)
