@@ -7,13 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from skimage.color import rgb2gray
 
 import qtexture as qt
 from experiments.common.paths import DATA
-from experiments.datasets.markers import get_main_classes, simulate_markers
+from experiments.datasets.groups import UNTUNED_DATASETS
+from experiments.datasets.markers import get_marked_classes, simulate_markers
 from experiments.datasets.mosaics import generate_random_mosaic
 from qtexture._core.arrays import Array
 from qtexture.io.reading import read_labels
@@ -49,7 +51,7 @@ class Sample:
         """The `n_classes` of the mode "given": the main classes in a set with marker files."""
         if self.stored_markers is None:
             return int(self.truth.max())
-        return len(get_main_classes(self.truth))
+        return len(get_marked_classes(self.stored_markers))
 
     @cached_property
     def markers(self) -> Array:
@@ -68,6 +70,10 @@ class Case:
     has_marker_file: bool = False  # if so, a class number means the same in every image
     is_tuned: bool = False  # whether the default method's constants were tuned on it
 
+    def get_columns(self) -> dict[str, Any]:
+        """Return the columns that identify this image in a result table."""
+        return {"image": self.name, "tuned": int(self.is_tuned)}
+
 
 def create_named_rng(name: str) -> np.random.Generator:
     """Create a generator that depends on `name` only, so that subsets give the same draws."""
@@ -76,7 +82,7 @@ def create_named_rng(name: str) -> np.random.Generator:
 
 @cache
 def get_tuned_names(dataset_name: str) -> frozenset[str]:
-    """Return the names of the images of a public set that the default method was tuned on."""
+    """Return the names of a public set's images in the split "tuned", which the tables show."""
     names = json.loads((DATA / "tuned_images.json").read_text(encoding="utf-8"))
     return frozenset(names.get(dataset_name, "").split())
 
@@ -123,7 +129,7 @@ def generate_cases(
     ]
 
 
-def select_evenly(cases: Sequence[Case], count: int) -> list[Case]:
+def select_evenly[T](cases: Sequence[T], count: int) -> list[T]:
     """Return at most `count` evenly spaced cases, starting with the first."""
     count = min(count, len(cases))
     return [cases[index * len(cases) // count] for index in range(count)]
@@ -153,14 +159,19 @@ def index_images(directory: Path) -> dict[str, Path]:
 
 def _select_split(dataset_name: str, cases: list[Case], split: str) -> list[Case]:
     tuned_names = get_tuned_names(dataset_name)
-    cases = [replace(case, is_tuned=case.name in tuned_names) for case in cases]
+    if dataset_name not in UNTUNED_DATASETS:
+        cases = [replace(case, is_tuned=case.name in tuned_names) for case in cases]
     if split == "all" or not tuned_names:
         return cases
-    return [case for case in cases if case.is_tuned == (split == "tuned")]
+    if split == "tuned":
+        return [case for case in cases if case.name in tuned_names]
+    return [case for case in cases if case.name not in tuned_names]
 
 
 def _find_prague_cases(directory: Path) -> list[Case]:
     """Pair `tm{s}_{m}_{k}` with `gt{s}_{m}`."""
+    if not any(directory.glob("tm*_*_*")):
+        return []
     files = index_images(directory)
     return [
         _create_case(path, [_get_file(files, directory, f"gt{match[1]}")])
@@ -171,6 +182,8 @@ def _find_prague_cases(directory: Path) -> list[Case]:
 
 def _find_outex_cases(directory: Path) -> list[Case]:
     """Pair every image with the one `gt` file."""
+    if not any(directory.glob("gt.*")):
+        return []
     files = index_images(directory)
     truth_path = files.pop("gt", None)
     return [_create_case(path, [truth_path]) for path in files.values()] if truth_path else []

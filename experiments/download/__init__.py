@@ -1,14 +1,14 @@
 """Fetch the public data sets at pinned commits, and convert them to the layout that --data reads.
 
-It needs git. A rerun skips complete sets, and reuses every repository that is already fetched.
-The sets are third-party data for evaluation, and most state no licence.
+It needs git 2.35 or later. A rerun skips complete sets, and reuses every repository that is
+already fetched. The sets are third-party data for evaluation, and most state no licence.
 """
 
 import argparse
 import shutil
 import subprocess
 import sys
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from experiments.download.sources import DATASETS, Source
 
@@ -27,7 +27,8 @@ def main(argv: list[str] | None = None) -> None:
     failed_names = []
     for number, name in enumerate(args.sets, start=1):
         is_complete = (args.directory / name).exists()
-        print(f"[{number}/{len(args.sets)}] {name}{': exists' * is_complete}", flush=True)
+        status = "exists" if is_complete else "downloading"
+        print(f"[{number}/{len(args.sets)}] {name}: {status}", flush=True)
         try:
             if not is_complete:
                 download_dataset(name, args.directory, args.mirror)
@@ -54,15 +55,21 @@ def download_dataset(name: str, directory: Path, mirror: str) -> None:
 
 
 def fetch_source(source: Source, work_directory: Path, mirror: str) -> Path:
-    """Check out `source.path` at `source.commit`, fetching no other file; return that path."""
-    clone = work_directory / source.repository.replace("/", "_")
+    """Check out the files of `source`, and return its directory.
+
+    The clone has no file contents. The sparse checkout then fetches those that it needs at once.
+    """
+    # Windows does not allow a directory's name to end in a full stop.
+    clone = work_directory / source.repository.replace("/", "_").rstrip(".")
     if not clone.exists():
         partial_clone = clone.with_name(f"{clone.name}.partial")
         shutil.rmtree(partial_clone, ignore_errors=True)
         url = f"{mirror.rstrip('/')}/{source.repository}"
         _run_git("clone", "--filter=blob:none", "--no-checkout", "--", url, partial_clone)
         partial_clone.rename(clone)
-    _run_git("-C", clone, "restore", "--progress", f"--source={source.commit}", "--", source.path)
+    patterns = [str(PurePosixPath("/", source.path, pattern)) for pattern in source.patterns]
+    _run_git("-C", clone, "sparse-checkout", "set", "--no-cone", *patterns)
+    _run_git("-C", clone, "checkout", "--force", "--detach", source.commit)
     return clone / source.path
 
 

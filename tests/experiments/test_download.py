@@ -10,7 +10,7 @@ from scipy.io import savemat
 from experiments import download
 from experiments.datasets.loading import find_datasets
 from experiments.download import converters
-from experiments.download.sources import DATASETS
+from experiments.download.sources import DATASETS, Source
 
 TRUTH = np.repeat([[1] * 20 + [2] * 28], 32, axis=0).astype(np.uint8)
 IMAGE = np.random.default_rng(0).integers(256, size=(32, 48, 3), dtype=np.uint8)
@@ -42,8 +42,48 @@ SOURCE_FILES = {  # set: the files of each of its sources
         }
     ],
     "bsds": [
-        {"3096.jpg": IMAGE},
-        {"3096.mat": {"groundTruth": np.array([{"Segmentation": TRUTH}] * 2, object)}},
+        {
+            "images/val/3096.jpg": IMAGE,
+            "groundTruth/val/3096.mat": {
+                "groundTruth": np.array([{"Segmentation": TRUTH}] * 2, object)
+            },
+        }
+    ],
+    "hyta": [{"images/B1.jpg": IMAGE, "3GT/B1_3GT.png": paint_truth([0, 126])}],
+    "grabcut": [
+        {"teddy.JPG": IMAGE, "21077.jpg": IMAGE},
+        {
+            "ground-truth/teddy.png": paint_truth([0, 255]),
+            "scribbles-set-1/teddy-anno.png": paint_truth(converters.GRABCUT_STROKE_COLOURS)
+            * np.eye(32, 48, dtype=np.uint8)[..., None],
+        },
+    ],
+    "cracks": [
+        {
+            "image/001.jpg": IMAGE,
+            "image/301.jpg": IMAGE,
+            "groundTruth/001.mat": {"groundTruth": {"Segmentation": TRUTH}},
+        }
+    ],
+    "isbi": [{"image/3.png": IMAGE[..., 0], "label/3.png": paint_truth([255, 0])}],
+    "nuclei": [
+        {
+            "00071198d0/images/00071198d0.png": IMAGE,
+            "00071198d0/masks/a.png": paint_truth([0, 255]) * (np.arange(48) < 30),
+            "00071198d0/masks/b.png": paint_truth([0, 255]) * (np.arange(48) >= 30),
+        }
+    ],
+    "superalloy": [
+        {
+            "Super1/val/spot1_0d_1.tif": IMAGE,
+            "Super1/val_annot/spot1_0d_1_mask.tif": paint_truth([(0, 0, 0), (0, 0, 255)]),
+        }
+    ],
+    "magnetic": [
+        {
+            "MT_Fray/Imgs/exp3_num_20409.jpg": IMAGE[..., 0],
+            "MT_Fray/Imgs/exp3_num_20409.png": paint_truth([100, 200]),
+        }
     ],
     "prague": [{"tm1_1_1.png": IMAGE, "gt1_1.png": TRUTH - 1}],
     "hyperspectral": [
@@ -75,6 +115,14 @@ def run_git(directory, *arguments):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
+def commit_files(repository):
+    run_git(repository, "init")
+    run_git(repository, "config", "uploadpack.allowFilter", "true")
+    run_git(repository, "add", ".")
+    run_git(repository, "commit", "-m", "Add")
+    return run_git(repository, "rev-parse", "--short", "HEAD")
+
+
 def create_mirror(name, mirror, monkeypatch):
     """Commit the set's files, pin that commit, then delete the files in a later commit."""
     convert, sources = DATASETS[name]
@@ -82,12 +130,8 @@ def create_mirror(name, mirror, monkeypatch):
     for source, files in zip(sources, SOURCE_FILES[name], strict=True):
         repository = mirror / source.repository
         write_files(repository / source.path, files)
-        run_git(repository, "init")
-        run_git(repository, "config", "uploadpack.allowFilter", "true")
-        run_git(repository, "add", ".")
-        run_git(repository, "commit", "-m", "Add")
-        commit = run_git(repository, "rev-parse", "--short", "HEAD")
-        pinned_sources.append(source._replace(commit=commit))
+        (repository / "unused.txt").write_text("This file is outside every source.")
+        pinned_sources.append(source._replace(commit=commit_files(repository)))
         run_git(repository, "rm", "-r", ".")
         run_git(repository, "commit", "-m", "Delete")
     monkeypatch.setitem(DATASETS, name, (convert, pinned_sources))
@@ -104,6 +148,35 @@ def test_set_is_converted_from_its_pinned_commit(name, tmp_path, monkeypatch):
     np.testing.assert_array_equal(sample.truth[:, 1:], TRUTH[:, 1:])
     if name == "hyperspectral":
         np.testing.assert_array_equal(others[0].load().truth, LARGE_TRUTH)
+
+
+def test_only_the_needed_files_are_fetched_and_in_one_request(tmp_path, monkeypatch):
+    create_mirror("nuclei", tmp_path / "mirror", monkeypatch)
+    (source,) = DATASETS["nuclei"][1]
+    clone = download.fetch_source(source, tmp_path, (tmp_path / "mirror").as_uri()).parent
+    assert len(list(clone.rglob("*.png"))) == 3
+    # Each request stores one pack: the clone's commits and trees, then the files.
+    assert len(list(clone.glob(".git/objects/pack/*.pack"))) == 2
+    objects = run_git(clone, "rev-list", "--objects", "--missing=print", source.commit)
+    assert objects.count("?") == 1  # unused.txt
+
+
+def test_two_sets_share_a_repository(tmp_path):
+    files = {"data/Outex/000.png": IMAGE, "results/Outex/PCA-MS/000.png": TRUTH}
+    write_files(tmp_path / "mirror/owner/name", files)
+    commit = commit_files(tmp_path / "mirror/owner/name")
+    for name in files:
+        source = Source("owner/name", commit, name.removesuffix("/000.png"))
+        directory = download.fetch_source(source, tmp_path, (tmp_path / "mirror").as_uri())
+        np.testing.assert_array_equal(Image.open(directory / "000.png"), files[name])
+
+
+def test_large_nuclei_image_is_cropped_around_the_centroid(tmp_path):
+    mask = np.zeros((520, 900), np.uint8)
+    mask[470:, 580:621] = 255
+    write_files(tmp_path, {"a/images/a.png": mask, "a/masks/0.png": mask})
+    converters.convert_nuclei(tmp_path, tmp_path)
+    np.testing.assert_array_equal(Image.open(tmp_path / "images/a.png"), mask[8:, 344:856])
 
 
 def test_rerun_resumes_after_a_failure(tmp_path, monkeypatch, capsys):
