@@ -45,7 +45,9 @@ PAPER_EXPERIMENTS = {
 }
 PRODUCT_EXPERIMENTS = {
     "benchmark": Experiment("Every method's accuracy without markers", DATA + METHODS),
-    "scribbles": Experiment("Accuracy with markers, beside a random forest", DATA + METHODS),
+    "scribbles": Experiment("Accuracy with markers, beside two pixel classifiers", DATA + METHODS),
+    "validation": Experiment("The accuracy estimate, and the next image to mark", DATA),
+    "objects": Experiment("Counts and sizes of objects", DATA),
     "gallery": Experiment("The manual's gallery"),
     "showcase": Experiment("The paper's method beside the default one"),
     "stages": Experiment("The default method, stage by stage"),

@@ -12,20 +12,35 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.common.paths import FIGURES, ROOT
+from experiments.common.protocols import MODES
 from experiments.common.reports import escape_markdown, format_table, load_csv
-from experiments.common.score_tables import REAL_MEAN, format_tuned_counts, pivot_scores
+from experiments.common.score_tables import (
+    MARKER_GROUPS,
+    SMALL_MEAN,
+    WIDE_MEAN,
+    format_tuned_counts,
+    pivot_scores,
+)
 from experiments.speed.report import summarize_ratios
 from experiments.verdict.claims import CLAIMS, judge_claims
 from qtexture.methods import DEFAULT_METHOD
 
 BLOCK = re.compile(r"(<!-- begin (\w+) -->).*?(<!-- end \2 -->)", re.DOTALL)
 DATASET_TITLES = {
+    "cracks": "Road cracks",
+    "isbi": "Cell membranes",
+    "nuclei": "Nuclei",
+    "superalloy": "Alloy precipitates",
+    "magnetic": "Tile defects",
+    SMALL_MEAN: "**Mean: small classes**",
     "luad": "Lung histology",
     "adp": "Mixed histology",
     "uhcs": "Steel micrographs",
     "deepglobe": "Satellite tiles",
     "dubai": "Aerial images",
-    REAL_MEAN: "**Mean of these five**",
+    "hyta": "Clouds",
+    "grabcut": "Objects in photographs",
+    WIDE_MEAN: "**Mean: wide classes**",
     "kaust": "Two-texture photographs",
     "prague": "Prague mosaics",
     "outex": "Outex mosaics",
@@ -39,8 +54,9 @@ RIVAL_TITLES = {
     "panjwani-healey": "Panjwani–Healey",
     "colour-kmeans": "colour k-means",
     "random-forest": "forest",
+    "boosted-trees": "boosted trees",
 }
-SPEED_GROUPS = ("default method", "with markers", "shi-funt")
+SPEED_GROUPS = ("default method", "markers, wide classes", "markers, thin classes", "shi-funt")
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -62,11 +78,14 @@ def format_accuracy(directory: Path) -> str:
     unsupervised = load_csv(directory / "accuracy" / "benchmark_means.csv")
     supervised = load_csv(directory / "accuracy" / "scribbles_means.csv")
     scores = {
-        f"ARI, classes {mode}": pivot_scores(unsupervised[unsupervised["classes"] == mode], "ari")
-        for mode in ("unknown", "given")
-    } | {f"IoU, {name}": pivot_scores(supervised, name) for name in ("markers", "transfer")}
+        f"IoU, {column}": pivot_scores(supervised, column, MARKER_GROUPS)
+        for column in ("markers", "transfer")
+    }
+    for mode in MODES:
+        means = unsupervised[unsupervised["classes"] == mode]
+        scores[f"ARI, classes {mode}"] = pivot_scores(means, "ari", MARKER_GROUPS)
     columns = {title: table.apply(_format_comparison, axis=1) for title, table in scores.items()}
-    table = pd.DataFrame({"tuned on": format_tuned_counts(unsupervised), **columns})
+    table = pd.DataFrame({"tuned on": format_tuned_counts(supervised, MARKER_GROUPS), **columns})
     table = table.loc[[name for name in DATASET_TITLES if name in table.index]]
     return format_table(table.rename(index=DATASET_TITLES).rename_axis("images").reset_index())
 
@@ -77,7 +96,8 @@ def format_verdict(directory: Path) -> str:
     items = []
     for verdict in ("reproduced", "partly", "not reproduced"):
         texts = [CLAIMS[name].text for name, each in verdicts.items() if each == verdict]
-        items += [f"- **{verdict.capitalize()} ({len(texts)}):** {'. '.join(texts)}."] * bool(texts)
+        if texts:
+            items.append(f"- **{verdict.capitalize()} ({len(texts)}):** {'. '.join(texts)}.")
     return "\n".join(items)
 
 

@@ -57,6 +57,7 @@ def main(argv: list[str] | None = None) -> None:
             }
             rows = [(claim, check(sample, directory)) for claim, check in checks.items()]
             tables["failures"] = pd.DataFrame(rows, columns=["claim", "holds"])
+    tables = {name: table.assign(seed=args.seed) for name, table in tables.items()}
     write_report(tables, args.out, "large_images" if args.full else "large_images_small")
 
 
@@ -176,6 +177,7 @@ def wait_until(condition: Callable[[], Any], process: Any = None) -> Any:
 
 
 def write_report(tables: dict[str, pd.DataFrame], output_directory: Path, name: str) -> None:
+    """Write a CSV file for each of `tables`, and a page of them all."""
     for part, table in tables.items():
         save_csv(table, output_directory / f"{name}_{part}.csv")
     scaling = tables["scaling"]
@@ -195,10 +197,11 @@ def write_report(tables: dict[str, pd.DataFrame], output_directory: Path, name: 
         "differ_near_edges": f"differ within {SEAM_DISTANCE} px of a tile's edge",
         "differ_elsewhere": "differ elsewhere",
     }
-    seams = tables["seams"].set_index("tile").map("{:.4%}".format)
+    seams = tables["seams"].drop(columns="seed").set_index("tile").map("{:.4%}".format)
+    is_full = "failures" in tables
+    command = "python -m experiments.large_images" + (" --full" if is_full else "")
     blocks: list[str | pd.DataFrame] = [
-        f"`python -m experiments.large_images{' --full' * ('failures' in tables)}` on "
-        f"{describe_hardware()}.",
+        f"`{command}` on {describe_hardware()}.",
         f"`qtexture segment` on a JPEG-tiled BigTIFF of {CLASS_COUNT} generated textures in "
         f"patches {PATCH_SIZE} pixels wide, with the number of classes unknown. Times are for the "
         "whole process, with start-up, sampling, fitting and writing.",
@@ -210,9 +213,10 @@ def write_report(tables: dict[str, pd.DataFrame], output_directory: Path, name: 
         "## Seams\n\nTiled labels against the same model's labels for the whole image.",
         seams.rename(columns=seam_columns).reset_index(),
     ]
-    if "failures" in tables:
-        blocks += ["## Failures", tables["failures"].replace({True: "yes", False: "no"})]
-    title = "Images larger than memory" + ": a small trial" * ("failures" not in tables)
+    if is_full:
+        failures = tables["failures"].drop(columns="seed")
+        blocks += ["## Failures", failures.replace({True: "yes", False: "no"})]
+    title = "Images larger than memory" if is_full else "Images larger than memory: a small trial"
     save_markdown(output_directory / f"{name}.md", title, *blocks)
 
 

@@ -35,12 +35,14 @@ def main(argv: list[str] | None = None) -> None:
             labels = qt.segment(image, method)
             co = qt.score(labels, mosaic.truth)["co"] if image is mosaic.image else np.nan
             rows.append({"image": name, "method": method, "classes": labels.max(), "co": co})
-            title = format_count(int(labels.max()), "class") + f", {co:.0%} correct" * bool(co >= 0)
+            title = format_count(int(labels.max()), "class")
+            if image is mosaic.image:
+                title += f", {co:.0%} correct"
             show_image(axes, qt.overlay(image, labels, 0.4) / 255, title)
     for axes, title in zip(grid[1:, 0], TITLES.values(), strict=True):
         axes.set_ylabel(title)
     add_credits(figure, [*PHOTOGRAPHS, *MATERIALS])
-    save_result(figure, pd.DataFrame(rows), args.out, "showcase")
+    save_result(figure, pd.DataFrame(rows), args.out, "showcase", {"seed": args.seed})
 
 
 if __name__ == "__main__":

@@ -16,19 +16,24 @@ from tqdm import tqdm
 import qtexture as qt
 from experiments.benchmark.tables import update_tables
 from experiments.common.dataset_options import (
+    add_methods_option,
     create_dataset_parser,
     get_result_path,
     select_datasets,
 )
 from experiments.common.paper import TUNED_OPTIONS
 from experiments.common.protocols import MODES, Segmenter, evaluate_unsupervised, score_labels
+from experiments.common.provenance import get_method_parameters
+from experiments.datasets.groups import NINE_DATASETS, REAL_DATASETS
 from experiments.datasets.loading import Case, Sample, find_label_maps
 from experiments.reference import scikit
 from qtexture.io.reading import read_labels
-from qtexture.methods import METHODS
+from qtexture.methods import DEFAULT_METHOD, METHODS
 
 # The authors of PCA-MS gave it the number of classes on Outex only.
 PCA_MS_MODES = {"prague": "unknown", "outex": "given"}
+# Their classes are too thin or too rare to find without markers, so only --sets selects them.
+SKIPPED_DATASETS = set(REAL_DATASETS) - set(NINE_DATASETS)
 
 type Row = dict[str, Any]
 
@@ -40,6 +45,7 @@ class Entry(NamedTuple):
     modes: tuple[str, ...] = MODES
     supports_any_bands: bool = False
     finds_classes: bool = True  # if not, it is scored only against annotators' regions
+    options: str = ""  # the parameters of one of the papers' methods
 
 
 class LabelMaps(NamedTuple):
@@ -51,15 +57,21 @@ class LabelMaps(NamedTuple):
     directory: str | Path
 
 
-ENTRIES = {
-    name: Entry(
-        partial(qt.segment, method=name),
+def create_entry(name: str, **options: Any) -> Entry:
+    """Return the entry of qtexture's method `name`, with `options` as keywords of `qt.segment`."""
+    method = METHODS[name]
+    parameters = {} if name == DEFAULT_METHOD else get_method_parameters(name, options)
+    keywords = [key for key in parameters if key not in ("method", "n_classes", "seed")]
+    return Entry(
+        partial(qt.segment, method=name, **options),
         MODES if method.estimates_class_count else ("given",),
         method.supports_models,
+        options=" ".join(f"{key}={parameters[key]}" for key in keywords),
     )
-    for name, method in METHODS.items()
-} | {
-    "shi-funt-tuned": Entry(partial(qt.segment, method="shi-funt", **TUNED_OPTIONS)),
+
+
+ENTRIES = {name: create_entry(name) for name in METHODS} | {
+    "shi-funt-tuned": create_entry("shi-funt", **TUNED_OPTIONS),
     "scikit-image": Entry(scikit.segment_by_texture, ("given",)),
     "colour-kmeans": Entry(scikit.segment_by_colour, ("given",), supports_any_bands=True),
     "felzenszwalb": Entry(scikit.segment_by_graph, ("unknown",), finds_classes=False),
@@ -68,7 +80,7 @@ ENTRIES = {
 
 def main(argv: list[str] | None = None) -> None:
     parser = create_dataset_parser(__doc__, count=12, size=256)
-    parser.add_argument("--methods", nargs="+", choices=ENTRIES, default=ENTRIES, help="run these")
+    add_methods_option(parser, list(ENTRIES))
     parser.add_argument(
         "--labels",
         nargs=4,
@@ -78,7 +90,10 @@ def main(argv: list[str] | None = None) -> None:
         help="score another program's label maps; MODE is given or unknown",
     )
     args = parser.parse_args(argv)
-    datasets, rows = select_datasets(parser, args), list[Row]()
+    datasets = select_datasets(parser, args)
+    if not args.sets:
+        datasets = {name: cases for name, cases in datasets.items() if name not in SKIPPED_DATASETS}
+    rows: list[Row] = []
     try:
         # Label maps are scored first, so that a missing file stops the run early.
         for label_maps in _list_label_maps(args, datasets):
@@ -107,9 +122,10 @@ def _score_case(dataset_name: str, case: Case, methods: list[str], seed: int) ->
         sample = case.load()
         for method in methods:
             segment = partial(ENTRIES[method].segment, random_state=seed)
+            settings = {"seed": seed, "options": ENTRIES[method].options}
             for mode in _get_modes(ENTRIES[method], sample):
                 scores = evaluate_unsupervised(segment, sample, mode)
-                yield _create_row(dataset_name, case, method, mode) | scores
+                yield _create_row(dataset_name, case, method, mode) | settings | scores
     except ValueError as error:
         raise ValueError(f"image {case.name} of {dataset_name}: {error}") from error
 
@@ -125,8 +141,7 @@ def _score_label_maps(label_maps: LabelMaps, cases: list[Case]) -> Iterator[Row]
 
 
 def _create_row(dataset_name: str, case: Case, method: str, mode: str) -> Row:
-    image = {"set": dataset_name, "image": case.name, "tuned": int(case.is_tuned)}
-    return image | {"method": method, "classes": mode}
+    return {"set": dataset_name, **case.get_columns(), "method": method, "classes": mode}
 
 
 def _list_label_maps(args: argparse.Namespace, datasets: dict[str, list[Case]]) -> list[LabelMaps]:

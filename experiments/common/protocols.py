@@ -10,8 +10,8 @@ import numpy as np
 
 import qtexture as qt
 from experiments.common.matching import count_overlaps
-from experiments.datasets.loading import Case, Sample, create_named_rng
-from experiments.datasets.markers import add_corrective_stroke, get_main_classes
+from experiments.datasets.loading import Sample, create_named_rng
+from experiments.datasets.markers import add_corrective_stroke, get_marked_classes
 from qtexture._core.arrays import Array
 
 MODES = ("unknown", "given")  # whether the segmenter is given the number of classes
@@ -21,6 +21,7 @@ CALIBRATION_BINS = 15
 LOW_CONFIDENCE_FRACTION = 0.1
 
 type Segmenter = Callable[..., Array]
+type Fitter = Callable[..., Any]  # like `qt.fit`
 
 
 def evaluate_unsupervised(segment: Segmenter, sample: Sample, mode: str) -> dict[str, float]:
@@ -43,32 +44,67 @@ def score_labels(labels: Array, sample: Sample) -> dict[str, float]:
 
 def evaluate_markers(segment: Segmenter, sample: Sample, round_count: int = 0) -> list[float]:
     """Return the mean IoU of `segment(image, markers=...)`, then after each corrective stroke."""
+    labels = segment(sample.image, markers=sample.markers)
+    return evaluate_corrections(segment, sample, labels, round_count)
+
+
+def evaluate_corrections(
+    segment: Segmenter, sample: Sample, labels: Array, round_count: int = CORRECTION_ROUNDS
+) -> list[float]:
+    """Return the mean IoU of `labels`, then that of `segment` after each corrective stroke."""
     markers, rng = sample.markers, create_named_rng(sample.name)
-    classes, scores = get_main_classes(sample.truth), []
-    for round_index in range(round_count + 1):
+    scores = [score_marked_classes(labels, sample)]
+    for _ in range(round_count):
+        markers = add_corrective_stroke(markers, labels, sample.truth, rng)
         labels = segment(sample.image, markers=markers)
-        scores.append(compute_mean_iou(count_confusions(labels, sample.truth, classes)))
-        if round_index < round_count:
-            markers = add_corrective_stroke(markers, labels, sample.truth, rng)
+        scores.append(score_marked_classes(labels, sample))
     return scores
 
 
-def evaluate_transfer(fit: Callable[..., Any], cases: Sequence[Case]) -> float:
+def score_marked_classes(labels: Array, sample: Sample) -> float:
+    """Return the mean IoU of the classes that have markers in `sample`."""
+    classes = get_marked_classes(sample.markers)
+    return compute_mean_iou(count_confusions(labels, sample.truth, classes))
+
+
+def compute_area_error(labels: Array, sample: Sample) -> float:
+    """Return the larger over the smaller of the smallest marked class's true and found areas."""
+    classes = get_marked_classes(sample.markers)
+    _, true_areas, found_areas = count_confusions(labels, sample.truth, classes)
+    smallest = true_areas.argmin()
+    return float(compute_error_factor(found_areas[smallest], true_areas[smallest]))
+
+
+def compute_error_factor(found: Array, true: Array) -> Array:
+    """Return the larger over the smaller value. Each is at least 1, so a lost class is finite."""
+    ratio = np.maximum(found, 1) / np.maximum(true, 1)
+    return np.maximum(ratio, 1 / ratio)
+
+
+def split_for_transfer(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
+    """Return the training images 0, 4, 8, ..., and the others."""
+    others = [sample for index, sample in enumerate(samples) if index % TRANSFER_STEP]
+    return list(samples[::TRANSFER_STEP]), others
+
+
+def fit_samples(fit: Fitter, samples: Sequence[Sample]) -> Any:
+    """Return the model of the images and markers of `samples`."""
+    return fit([each.image for each in samples], markers=[each.markers for each in samples])
+
+
+def evaluate_transfer(fit: Fitter, samples: Sequence[Sample]) -> float:
     """Fit on images 0, 4, 8, ... and return the marked classes' mean IoU on the rest, pooled."""
-    training = [case.load() for case in cases[::TRANSFER_STEP]]
-    markers = [sample.markers for sample in training]
-    model = fit([sample.image for sample in training], markers=markers)
-    classes = np.unique(np.concatenate([each[each > 0] for each in markers]))
-    samples = (case.load() for index, case in enumerate(cases) if index % TRANSFER_STEP)
+    training, others = split_for_transfer(samples)
+    model = fit_samples(fit, training)
     confusions = [
-        count_confusions(model.predict(sample.image), sample.truth, classes) for sample in samples
+        count_confusions(model.predict(sample.image), sample.truth, model.classes_)
+        for sample in others
     ]
     return compute_mean_iou(np.sum(confusions, axis=0))
 
 
-def evaluate_calibration(fit: Callable[..., Any], sample: Sample) -> dict[str, float]:
+def evaluate_calibration(model: Any, sample: Sample) -> dict[str, float]:
     """Score `predict_proba` of a model fitted to the sample's markers, on the unmarked pixels."""
-    model = fit([sample.image], markers=[sample.markers])
     is_scored = np.isin(sample.truth, model.classes_) & (sample.markers == 0)
     probabilities = model.predict_proba(sample.image)[is_scored]
     is_correct = model.classes_[probabilities.argmax(axis=1)] == sample.truth[is_scored]

@@ -27,29 +27,31 @@ class LargeMosaic:
         self.shape = side, side
         textures = np.stack(generate_textures(CLASS_COUNT, seed, _TEXTURE_SIZE))
         self._colors = (255 * textures).round().astype(np.uint8).reshape(-1, 3)
-        cell_count = (side + 2 * _WAVE_AMPLITUDE) // PATCH_SIZE + 1
-        self._classes = rng.integers(1, CLASS_COUNT, (cell_count, cell_count), np.uint8)
-        inner_count = max(1, side // PATCH_SIZE)  # cells that the image's edge does not cut
+        patch_count = (side + 2 * _WAVE_AMPLITUDE) // PATCH_SIZE + 1
+        self._classes = rng.integers(1, CLASS_COUNT, (patch_count, patch_count), np.uint8)
+        inner_count = max(1, side // PATCH_SIZE)  # patches that the image's edge does not cut
         rare = rng.choice(
             inner_count**2, max(1, round(RARE_SHARE * (side / PATCH_SIZE) ** 2)), replace=False
         )
         self._classes[np.divmod(rare, inner_count)] = CLASS_COUNT
-        # Each cell's index into the textures, for the pixel at the image's origin.
+        # Each patch's index into the textures, for the pixel at the image's origin.
         shifts = rng.integers(
-            _TEXTURE_SIZE - PATCH_SIZE - 2 * _WAVE_AMPLITUDE, size=(2, cell_count, cell_count)
+            _TEXTURE_SIZE - PATCH_SIZE - 2 * _WAVE_AMPLITUDE, size=(2, patch_count, patch_count)
         )
-        top, left = shifts + 2 * _WAVE_AMPLITUDE - PATCH_SIZE * np.indices((cell_count, cell_count))
+        top, left = (
+            shifts + 2 * _WAVE_AMPLITUDE - PATCH_SIZE * np.indices((patch_count, patch_count))
+        )
         self._origins = (
             (self._classes - 1).astype(int) * _TEXTURE_SIZE + top
         ) * _TEXTURE_SIZE + left
 
     def render_truth(self, window: Window) -> Array:
-        return self._classes.take(self._get_cell_indices(window))
+        return self._classes.take(self._get_patch_indices(window))
 
     def render_image(self, window: Window) -> Array:
         y, x = np.ogrid[window]
         return self._colors.take(
-            self._origins.take(self._get_cell_indices(window)) + y * _TEXTURE_SIZE + x, 0
+            self._origins.take(self._get_patch_indices(window)) + y * _TEXTURE_SIZE + x, 0
         )
 
     def save(self, path: Path | str) -> None:
@@ -84,7 +86,7 @@ class LargeMosaic:
             "rare_recall": matched[-1] / overlap[-1].sum(),
         }
 
-    def _get_cell_indices(self, window: Window) -> Array:
+    def _get_patch_indices(self, window: Window) -> Array:
         y, x = (axis.astype(np.int32) for axis in np.ogrid[window])
         rows, columns = (
             (y + _compute_displacement(x)) // PATCH_SIZE,

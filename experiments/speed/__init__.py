@@ -1,18 +1,18 @@
 """Time every public function and method beside its fastest peer, in one run.
 
-By default it runs small sizes, and writes speed_small.*. With --full it adds large sizes, whole
-commands, compiling and memory, and writes speed.*. The `peers` extra adds the quaternion packages.
+By default it runs small sizes, and writes speed_small.*. With --full it adds large sizes,
+validation, objects, whole commands, compiling and memory, and writes speed.*. The `peers` extra
+adds the quaternion packages.
 """
 
 import tempfile
-from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from experiments.common.options import create_parser
 from experiments.common.reports import save_csv
-from experiments.speed import cases, processes, report
+from experiments.speed import cases, processes, report, scaling
 from experiments.speed.measuring import measure_case
 
 
@@ -33,18 +33,18 @@ def main(argv: list[str] | None = None) -> None:
 
     with tempfile.TemporaryDirectory() as name:
         directory = Path(name)
-        selected = (
-            case for case in cases.generate_cases(directory, is_full) if args.only in case.task
-        )
-        rows = map(measure_case, selected)
+        rows = [
+            measure_case(case)
+            for case in cases.generate_cases(directory, is_full)
+            if args.only in case.task
+        ]
         if args.only:
             print(pd.DataFrame(rows).round(2).to_string(index=False))
             return
         if is_full:
-            process_rows = processes.measure_processes(directory, baseline, args.reproduction)
-            table = pd.DataFrame(chain(rows, process_rows))
-        else:
-            table = pd.DataFrame(rows)
+            rows += scaling.measure_relative_times()
+            rows += processes.measure_processes(directory, baseline, args.reproduction)
+    table = pd.DataFrame(rows)
     stem = "speed" if is_full else "speed_small"
-    save_csv(table, args.out / f"{stem}.csv")
+    save_csv(table, args.out / f"{stem}.csv", {"seed": cases.MOSAIC_SEED})
     report.write_page(table, args.out / f"{stem}.md")

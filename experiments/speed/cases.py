@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,13 @@ from skimage import color, io, measure, metrics
 from sklearn.metrics import adjusted_rand_score
 
 import qtexture as qt
+from experiments.datasets.loading import Sample
 from experiments.datasets.markers import simulate_markers
+from experiments.datasets.micrographs import generate_grain_boundaries
 from experiments.datasets.mosaics import generate_random_mosaic
 from experiments.datasets.photographs import load_photograph
 from experiments.reference import algebra, scikit, shi_funt
+from experiments.reference.pixel_classifiers import create_boosted_trees
 from experiments.speed.measuring import BenchmarkCase, Function
 from qtexture._core.arrays import Array
 from qtexture.stages.resizing import resize
@@ -39,6 +41,16 @@ def load_square_photograph(side: int) -> Array:
     return resize(load_photograph("astronaut", 512**2), (side, side))
 
 
+def generate_marker_samples(side: int) -> dict[str, Sample]:
+    """Return a colour mosaic of wide classes, and a grey micrograph with a thin class."""
+    mosaic = generate_random_mosaic(CLASS_COUNT, MOSAIC_SEED, side)
+    markers = simulate_markers(mosaic.truth, np.random.default_rng(0))
+    return {
+        "wide": Sample("mosaic", mosaic.image, [mosaic.truth], markers),
+        "thin": generate_grain_boundaries(side, MOSAIC_SEED),
+    }
+
+
 def _generate_method_cases(is_full: bool) -> Iterator[BenchmarkCase]:
     for side in (128, 256, 512) if is_full else (256,):
         mosaic = generate_random_mosaic(CLASS_COUNT, MOSAIC_SEED, side)
@@ -48,14 +60,13 @@ def _generate_method_cases(is_full: bool) -> Iterator[BenchmarkCase]:
             yield BenchmarkCase(
                 "default method", f"{side}² {kind}", ours, {"scikit-image k-means": peer}
             )
-        inputs: dict[str, Any] = {
-            "image": mosaic.image,
-            "markers": simulate_markers(mosaic.truth, np.random.default_rng(0)),
-        }
-        forest: dict[str, Function] = {"random forest": partial(scikit.segment_by_forest, **inputs)}
-        yield BenchmarkCase("with markers", f"{side}²", partial(qt.segment, **inputs), forest)
+        for kind, sample in generate_marker_samples(side).items():
+            ours = partial(qt.segment, sample.image, markers=sample.markers)
+            peer = partial(_segment_by_boosted_trees, sample.image, sample.markers)
+            yield BenchmarkCase(
+                f"markers, {kind} classes", f"{side}²", ours, {"boosted trees": peer}
+            )
     if is_full:
-        yield BenchmarkCase("fit and predict", "512²", partial(_fit_and_predict, **inputs), forest)
         for method in ("schettini-pessina", "hoang", "panjwani-healey"):
             yield BenchmarkCase(
                 method, "512²", partial(qt.segment, mosaic.image, method, CLASS_COUNT), {}
@@ -120,20 +131,19 @@ def _generate_quaternion_cases(is_full: bool) -> Iterator[BenchmarkCase]:
 
 def _generate_result_cases(directory: Path, side: int) -> Iterator[BenchmarkCase]:
     image = np.rint(255 * load_square_photograph(side)).astype(np.uint8)
-    labels, truth = (
-        generate_random_mosaic(CLASS_COUNT, seed, 512)
-        .truth.repeat(side // 512, 0)
-        .repeat(side // 512, 1)
-        for seed in (0, 1)
-    )
-    io.imsave(path := directory / f"{side}.png", image)
-    output_path, bytes_labels = directory / "labels.png", labels.astype(np.uint8)
+    mosaics = (generate_random_mosaic(CLASS_COUNT, seed, 512) for seed in (0, 1))
+    factor = side // 512
+    labels, truth = (mosaic.truth.repeat(factor, 0).repeat(factor, 1) for mosaic in mosaics)
+    path = directory / f"{side}.png"
+    io.imsave(path, image)
     functions: dict[str, tuple[Function, Function]] = {
         "score": (partial(qt.score, labels, truth), partial(_compute_ari_and_vi, labels, truth)),
         "read_image": (partial(qt.read_image, path), lambda: io.imread(path) / np.float32(255)),
         "write_labels": (
-            partial(qt.write_labels, output_path, labels),
-            partial(io.imsave, output_path, bytes_labels, check_contrast=False),
+            partial(qt.write_labels, directory / "labels.png", labels),
+            partial(
+                io.imsave, directory / "peer.png", labels.astype(np.uint8), check_contrast=False
+            ),
         ),
         "overlay": (partial(qt.overlay, image, labels), partial(color.label2rgb, labels, image)),
         "summarize": (
@@ -146,8 +156,9 @@ def _generate_result_cases(directory: Path, side: int) -> Iterator[BenchmarkCase
         yield BenchmarkCase(name, f"{side}²", ours, {peer_name: peer})
 
 
-def _fit_and_predict(image: Array, markers: Array) -> Array:
-    return qt.fit(image, markers=markers).predict(image)
+def _segment_by_boosted_trees(image: Array, markers: Array) -> Array:
+    """Fit and predict at the peer's fastest setting, which has no blur."""
+    return create_boosted_trees().fit([image], [markers]).predict(image)
 
 
 def _fit_one_by_one(windows: Array) -> None:

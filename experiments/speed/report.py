@@ -7,7 +7,7 @@ import pandas as pd
 from experiments.common.reports import save_markdown
 from experiments.common.timing import describe_hardware
 
-PROCESS_GROUP, CHECKOUT_GROUP = "processes", "checkouts"
+RELATIVE_GROUP, PROCESS_GROUP, CHECKOUT_GROUP = "relative", "processes", "checkouts"
 FUNCTION_COLUMNS = {
     "group": "task",
     "size": "input",
@@ -20,6 +20,17 @@ FUNCTION_COLUMNS = {
     "one_thread_ratio": "speed-up, both on one thread",
 }
 SECTIONS = {  # group: title, explanation and columns
+    RELATIVE_GROUP: (
+        "One call against another",
+        "Both calls are qtexture's, on all threads.",
+        {
+            "size": "task",
+            "ms": "ms",
+            "peer": "against",
+            "peer_ms": "its ms",
+            "time_ratio": "times as long",
+        },
+    ),
     PROCESS_GROUP: (
         "Commands",
         "Whole processes, with start-up, reading and writing.",
@@ -32,8 +43,9 @@ SECTIONS = {  # group: title, explanation and columns
     ),
     CHECKOUT_GROUP: (
         "From an empty kernel cache",
-        "Each checkout runs in its own processes. With `--baseline`, *equal labels* is the share "
-        "of pixels on which the two checkouts agree, under the best matching of classes.",
+        "Each checkout runs in its own processes, and the warm commands alternate. With "
+        "`--baseline`, *equal labels* is the share of pixels on which the two checkouts agree, "
+        "under the best matching of classes.",
         {
             "size": "task",
             "ms": "ms",
@@ -78,9 +90,8 @@ def summarize_ratios(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _format_columns(rows: pd.DataFrame, titles: dict[str, str]) -> pd.DataFrame:
     table = rows.reindex(columns=list(titles)).dropna(axis=1, how="all")
-    table = table.map(
-        lambda cell: _format_number(cell) if isinstance(cell, float) else cell, "ignore"
-    )
+    for column in table.select_dtypes(float):
+        table[column] = table[column].map(_format_number, na_action="ignore")
     return table.rename(columns=titles)
 
 

@@ -1,22 +1,28 @@
 """Data set loading, the protocols, and the tables of the accuracy benchmarks."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.metrics import jaccard_score
+from sklearn.tree import DecisionTreeClassifier
 
 import qtexture as qt
 from experiments import benchmark, headline, scribbles
+from experiments.benchmark.tables import KEYS
 from experiments.common import protocols, timing
+from experiments.common.marker_methods import fit_method
 from experiments.common.paths import ROOT
 from experiments.common.reports import save_csv
-from experiments.datasets.loading import Case, Sample, find_datasets
+from experiments.common.score_tables import add_group_rows
+from experiments.datasets.loading import Sample, find_datasets
 from experiments.datasets.markers import add_corrective_stroke, simulate_markers
+from experiments.datasets.micrographs import generate_grain_boundaries
 from experiments.datasets.mosaics import generate_random_mosaic, generate_textures
-from experiments.reference import scikit
+from experiments.reference import pixel_classifiers, scikit
 
 TEXTURES = generate_textures(3, 1, 96)
 MOSAICS = [generate_random_mosaic(3, seed, 96, TEXTURES) for seed in range(4)]
@@ -97,8 +103,10 @@ def test_rerun_replaces_only_its_own_rows(data, tmp_path):
     }
     assert "000" in set(scores["image"])
     means = pd.read_csv(tmp_path / "benchmark_means.csv")
-    expected = scores.groupby(["set", "method", "classes"])["co"].mean()
+    expected = scores.groupby(KEYS)["co"].mean()
     np.testing.assert_allclose(means["co"], expected, atol=1e-5)
+    is_one_class = (scores["found"] == 1).groupby([scores[key] for key in KEYS])
+    np.testing.assert_allclose(means["one_class_fraction"], is_one_class.mean())
     assert "| prague | 2 of 2 | **1.000** |" in (tmp_path / "benchmark.md").read_text("utf-8")
 
 
@@ -127,13 +135,74 @@ def test_missing_truth_is_named(data, tmp_path, capsys):
     assert "no label map named 1" in capsys.readouterr().err
 
 
-def test_marker_benchmark_scores_every_protocol(data, tmp_path):
-    scribbles.main(
-        ["--out", str(tmp_path), "--data", str(data / "tissue"), "--methods", "random-forest"]
-    )
+@pytest.mark.parametrize("method", ["random-forest", "boosted-trees"])
+def test_marker_benchmark_scores_every_protocol(method, data, tmp_path):
+    scribbles.main(["--out", str(tmp_path), "--data", str(data / "tissue"), "--methods", method])
     (means,) = pd.read_csv(tmp_path / "scribbles_means.csv").to_dict("records")
     assert min(means["markers"], means["transfer"], means["round_5"]) > 0.8
     assert means["low_confidence_error_share"] > 0.3 and means["calibration_error"] < 0.2
+    assert 1 <= means["area_error"] < 1.2
+
+
+def test_peer_gets_the_blur_with_the_best_mean_score():
+    noisy = Sample("", MOSAICS[0].image, [MOSAICS[0].truth])
+    for sample, expected_blurs in (noisy, {1, 4}), (generate_grain_boundaries(96, 0), {0, 1}):
+        fitted = fit_method("boosted-trees", "generated", [sample], seed=0)
+        (model,) = fitted.models
+        assert model.blur == fitted.settings["blur"] in expected_blurs
+        best_score = protocols.score_marked_classes(model.predict(sample.image), sample)
+        for model.blur in pixel_classifiers.BLURS:
+            assert protocols.score_marked_classes(model.predict(sample.image), sample) <= best_score
+
+
+def test_peer_computes_features_once_and_distinguishes_images():
+    images = [np.full((8, 8, 1), level, np.float32) for level in (0, 1)]
+    compute_features = Mock(side_effect=np.copy)
+    peer = pixel_classifiers.Peer(compute_features, DecisionTreeClassifier)
+    model = peer.fit(images, [np.full((8, 8), 3), np.full((8, 8), 5)])
+    assert [model.predict(images[index])[0, 0] for index in (0, 1, 1, 0)] == [3, 5, 5, 3]
+    assert compute_features.call_count == 2
+
+
+def test_validation_set_is_split_but_not_counted_as_tuned(data):
+    (data / "tissue").rename(data / "isbi")
+    for path in list(data.glob("isbi/*/*.png")):
+        path.rename(path.with_stem(path.stem.zfill(2)))
+    cases = find_datasets(data, "tuned")["isbi"]
+    assert [(case.name, case.is_tuned) for case in cases] == [("00", False), ("03", False)]
+    assert [case.name for case in find_datasets(data, "held-out")["isbi"]] == ["01", "02"]
+
+
+def test_directory_that_is_no_data_set_is_ignored(data):
+    for name in "a.png", "a.tif":
+        save_image(data / "notes" / name, MOSAICS[0].image)
+    assert "notes" not in find_datasets(data)
+
+
+def test_group_mean_requires_every_set():
+    table = pd.DataFrame({"a": [1.0, 2.0, 4.0], "b": [1.0, np.nan, 3.0]}, ["x", "y", "z"])
+    result = add_group_rows(table, {"complete": ["z", "y"], "incomplete": ["x", "missing"]})
+    assert list(result.index) == ["z", "y", "complete", "x"]
+    np.testing.assert_array_equal(result.loc["complete"], [3, np.nan])
+
+
+@pytest.mark.parametrize(("found_width", "expected"), [(2, 1), (6, 3), (1, 2), (0, 20)])
+def test_area_error_is_that_of_the_smallest_class(found_width, expected):
+    columns = np.tile(np.arange(10), (10, 1))
+    truth = np.where(columns < 2, 2, 1)
+    labels = np.where(columns < found_width, 2, 1)
+    assert protocols.compute_area_error(labels, Sample("", None, [truth], truth)) == expected
+
+
+def test_markers_follow_a_thin_rare_class():
+    truth = np.ones((256, 256), int)
+    columns = np.arange(256)
+    truth[(128 + 6 * np.sin(columns / 8)).astype(int), columns] = 2
+    rng = np.random.default_rng(0)
+    assert simulate_markers(truth, rng).max() == 1
+    markers = simulate_markers(truth, rng, stroke_count=1, has_small_classes=True)
+    assert 16 <= (markers == 2).sum() <= 34
+    np.testing.assert_array_equal(markers[markers > 0], truth[markers > 0])
 
 
 def test_mean_iou_matches_scikit_learn():
@@ -147,13 +216,17 @@ def test_mean_iou_matches_scikit_learn():
 
 def test_transfer_fits_every_fourth_image_and_predicts_the_rest():
     truth, calls = MOSAICS[0].truth, []
-    cases = [Case("", lambda index=index: Sample("", index, [truth], truth)) for index in range(6)]
+    samples = [Sample("", index, [truth], truth) for index in range(6)]
+
+    def predict(image):
+        calls.append(image)
+        return truth
 
     def fit(images, markers):
         calls.append(images)
-        return SimpleNamespace(predict=lambda image: calls.append(image) or truth)
+        return SimpleNamespace(predict=predict, classes_=np.unique(truth))
 
-    assert protocols.evaluate_transfer(fit, cases) == 1
+    assert protocols.evaluate_transfer(fit, samples) == 1
     assert calls == [[0, 4], 1, 2, 3, 5]
 
 
@@ -202,8 +275,8 @@ def test_accuracy_block_shows_the_best_rival(tmp_path):
     supervised = pd.DataFrame(keys | {"markers": [0.9, 0.1, 0.2], "transfer": np.nan})
     save_csv(supervised, tmp_path / "accuracy/scribbles_means.csv")
     text = headline.update_blocks("<!-- begin accuracy -->stale<!-- end accuracy -->", tmp_path)
-    assert "| 3 of 4 | 0.50 (**0.60** Hoang) |" in text and "stale" not in text
-    assert "| **0.90** (0.20 Shi–Funt) |  |" in text
+    assert "| 3 of 4 | **0.90** (0.20 Shi–Funt) |  | 0.50 (**0.60** Hoang) |" in text
+    assert "stale" not in text
 
 
 def test_readme_blocks_match_the_tables():

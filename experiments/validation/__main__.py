@@ -1,0 +1,5 @@
+"""`python -m experiments.validation`."""
+
+from experiments.validation import main
+
+main()
