@@ -111,7 +111,7 @@ def test_unmatched_scores_equal_scikit_learn():
     rng = np.random.default_rng(0)
     truth, labels = rng.choice([1, 2, 5], (20, 30)), rng.choice([2, 5, 7, 8], (20, 30))
     mask = rng.random(truth.shape) < 0.7
-    scores = qt.score(labels, truth, mask, match=False)
+    scores = score(labels, truth, mask, match=False)
     assert scores["accuracy"] == pytest.approx(accuracy_score(truth[mask], labels[mask]))
     expected_iou = jaccard_score(truth[mask], labels[mask], average="macro")
     assert scores["mean_iou"] == pytest.approx(expected_iou)
