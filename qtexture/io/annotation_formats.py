@@ -21,7 +21,8 @@ from .raster import ImageFileError
 MAX_ANNOTATION_BYTES = 200 * 10**6
 _MAX_COORDINATE = 1e9  # the Earth's circumference is 1.3e8 feet
 _GIS_SIGNATURES = {".shp": b"\0\0\x27\x0a", ".gpkg": b"SQLite format 3\0"}
-_QUPATH_FIELDS = {"objecttype", "object_type", "islocked"}
+_QUPATH_DETECTION_TYPES = ("detection", "cell", "tile", "tmaCore", "tma_core")
+_QUPATH_DETECTION_IDS = ("PathDetectionObject", "PathCellObject", "PathTileObject")  # version 0.2
 _AUTOMATIC_ROI_NAME = re.compile(r"\d{4,}(-\d+)+")  # the slice, row and column
 
 
@@ -31,6 +32,7 @@ class Feature(NamedTuple):
     geometry: Any
     fields: dict[str, Any]  # those that have a value, by lower-case name
     plane: tuple[int, int] | None = None  # z and t, from 0
+    skip_reason: str | None = None  # why its program would not train on it
 
 
 class Annotations(NamedTuple):
@@ -102,8 +104,9 @@ def _read_json(path: Path) -> Annotations:
     features = list(map(_parse_geojson_feature, document.get("features", [document])))
     crs = (document.get("crs") or {}).get("properties", {}).get("name")
     has_qupath_fields = any(
-        _QUPATH_FIELDS & fields.keys() or isinstance(fields.get("classification"), dict)
-        for _, fields, _ in features
+        _get_object_type(fields) in ("annotation", *_QUPATH_DETECTION_TYPES)
+        or isinstance(fields.get("classification"), dict)
+        for _, fields, *_ in features
     )
     # qtexture's own polygons have QuPath's fields too, and name their generator.
     is_from_qupath = has_qupath_fields and not crs and "generator" not in document
@@ -112,13 +115,20 @@ def _read_json(path: Path) -> Annotations:
 
 def _parse_geojson_feature(item: dict[str, Any]) -> Feature:
     geometry, fields = item.get("geometry", item), dict(item.get("properties") or {})
-    if item.get("id") in ("PathDetectionObject", "PathCellObject", "PathTileObject"):
-        fields["objectType"] = "detection"  # as QuPath 0.2 states it
     if not geometry:
         return _create_feature(None, fields)
     plane = geometry.get("plane")
     plane = (int(plane.get("z", 0)), int(plane.get("t", 0))) if plane else None
-    return _create_feature(shapely.geometry.shape(geometry), fields, plane)
+    feature = _create_feature(shapely.geometry.shape(geometry), fields, plane)
+    # QuPath's own classifier learns only from unlocked annotations.
+    object_type = _get_object_type(feature.fields)
+    if object_type in _QUPATH_DETECTION_TYPES or item.get("id") in _QUPATH_DETECTION_IDS:
+        return feature._replace(skip_reason="detected by QuPath")
+    return feature._replace(skip_reason="locked") if fields.get("isLocked") else feature
+
+
+def _get_object_type(fields: dict[str, Any]) -> Any:
+    return fields.get("objecttype", fields.get("object_type"))
 
 
 def _parse_labelme(document: dict[str, Any]) -> Annotations:

@@ -18,11 +18,11 @@ LOCAL_DRIVERS = """
 """.split()  # noqa: SIM905
 
 # For any reference that is not checked here: no remote file is allowed, and a request fails
-# before it connects, because curl knows no proxy of this scheme.
+# before it connects, because the proxy's address is invalid.
 OFFLINE_OPTIONS = {
     "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
-    "GDAL_HTTP_PROXY": "offline://qtexture",
-    "GDAL_HTTPS_PROXY": "offline://qtexture",
+    "GDAL_HTTP_PROXY": "offline://",
+    "GDAL_HTTPS_PROXY": "offline://",
     "GDAL_VRT_ENABLE_PYTHON": "NO",
     "VRT_NUM_THREADS": "1",  # rasterio sets options for the calling thread
 }

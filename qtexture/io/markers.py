@@ -22,6 +22,7 @@ from .work_file import read_saved_classes
 MAX_PIXELS_PER_CLASS = 2**20  # a class with more marker pixels is subsampled at random
 _CLASS_FIELDS = ("classification", "class", "class_name", "label", "name")
 _BOOKKEEPING_FIELDS = {"id", "fid", "objectid", "area", "shape_area", "shape_leng", "shape_length"}
+_SKIPPED_CLASSES = ("Region*", "__ignore__")  # as in QuPath and LabelMe
 _LOGGER = logging.getLogger("qtexture")
 
 
@@ -176,17 +177,13 @@ def _parse_class(fields: dict[str, Any], key: str) -> MarkerClass | None:
 
 
 def _get_skip_reason(feature: Any, marker_class: MarkerClass | None) -> str | None:
-    """QuPath's own classifier learns only from unlocked annotations other than Region*."""
-    object_type = feature.fields.get("objecttype", feature.fields.get("object_type"))
     if feature.geometry.is_empty:
         return "without a shape"
-    if object_type not in (None, "annotation"):
-        return "detections"
     if marker_class is None:
-        return "without a class"
-    if marker_class.name in ("Region*", "__ignore__"):  # the second is LabelMe's
+        return feature.skip_reason or "without a class"
+    if marker_class.name in _SKIPPED_CLASSES:
         return f"of the class {marker_class.name}"
-    return "locked" if feature.fields.get("islocked") is True else None
+    return feature.skip_reason
 
 
 def _parse_color(value: Any) -> Color | None:

@@ -6,7 +6,7 @@ import shapely
 import tifffile
 import zarr
 from numpy.testing import assert_array_equal
-from PIL import Image, ImageCms, ImageDraw
+from PIL import Image, ImageCms, ImageDraw, ImageFilter
 from rasterio import warp
 from scipy.ndimage import maximum_filter
 
@@ -124,6 +124,57 @@ def test_antialiased_gray_levels_are_not_classes(tmp_path, image):
     Image.fromarray(np.roll(large, (1, 1), (0, 1))).reduce(2).save(tmp_path / "a.png")
     assert len(np.unique(Image.open(tmp_path / "a.png"))) > 5
     assert [each.number for each in load_markers(image, tmp_path / "a.png")[1]] == [128, 255]
+
+
+def create_specimen(kind):
+    rng = np.random.default_rng(0)
+    if kind == "gray":
+        return rng.integers(0, 256, DISC.shape, np.uint8)
+    if kind == "photograph":
+        return rng.integers(40, 200, (*DISC.shape, 3), np.uint8)
+    fluorescence = np.zeros((*DISC.shape, 3), np.uint8)
+    fluorescence[..., 1] = WHITE_DISC
+    return fluorescence
+
+
+@pytest.mark.parametrize("is_antialiased", [False, True])
+@pytest.mark.parametrize(
+    "name, kind",
+    [("a.png", "gray"), ("a.jpg", "photograph"), ("a.tif", "fluorescence")],
+)
+def test_strokes_on_a_copy_are_the_pixels_that_differ(
+    tmp_path, window_shape, name, kind, is_antialiased
+):
+    Image.fromarray(create_specimen(kind)).save(tmp_path / name)
+    strokes = paint_lines("RGBA", TRANSPARENT, ["blue", "red"], 5, is_antialiased)
+    with Image.open(tmp_path / name) as original:
+        Image.alpha_composite(original.convert("RGBA"), strokes).save(tmp_path / "copy.png")
+    markers, classes = load_markers(open_raster(tmp_path / name), tmp_path / "copy.png")
+    assert [each.color for each in classes] == [(0, 0, 255), (255, 0, 0)]
+    expected = np.asarray(paint_lines("L", 0, [1, 2]))
+    assert (markers == maximum_filter(expected, 5 if is_antialiased else 1))[markers > 0].all()
+    assert (np.bincount(markers.ravel())[1:] > 125).all()
+
+
+def test_black_layer_is_no_copy_of_a_dark_image(tmp_path):
+    dark = np.where(np.indices(DISC.shape).sum(axis=0) % 10, 0, 200).astype(np.uint8)
+    Image.fromarray(dark).save(tmp_path / "dark.png")
+    paint_lines("RGB", "black", ["blue", "red"]).save(tmp_path / "a.png")
+    markers, _ = load_markers(open_raster(tmp_path / "dark.png"), tmp_path / "a.png")
+    assert_array_equal(markers, np.asarray(paint_lines("L", 0, [1, 2])))
+
+
+def test_label_map_of_many_classes_keeps_them_all(tmp_path, image):
+    labels = np.arange(120, dtype=np.uint8).reshape(10, 12).repeat(8, 0).repeat(8, 1)
+    labels[40, 40] = 200
+    Image.fromarray(labels).save(tmp_path / "a.png")
+    assert_array_equal(load_markers(image, tmp_path / "a.png")[0], labels)
+
+
+def test_soft_gray_brush_is_one_class(tmp_path, image):
+    stroke = paint_lines("L", 0, [255, 255], 9).filter(ImageFilter.GaussianBlur(1.2))
+    stroke.save(tmp_path / "a.png")
+    assert [each.number for each in load_markers(image, tmp_path / "a.png")[1]] == [255]
 
 
 def test_dense_colors_have_no_background(tmp_path, image, window_shape):

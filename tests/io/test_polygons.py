@@ -8,6 +8,7 @@ import rasterio
 import shapely
 from numpy.testing import assert_array_equal
 from rasterio.features import rasterize
+from skimage.measure import label as label_components
 
 import qtexture as qt
 from qtexture._core.windows import iterate_windows
@@ -88,3 +89,34 @@ def test_annotations_are_not_replaced(tmp_path):
     (tmp_path / "a.geojson").write_text('{"type": "FeatureCollection", "features": []}')
     with pytest.raises(ValueError, match="not an earlier result"):
         qt.write_polygons(tmp_path / "a.geojson", LABELS)
+
+
+def write_in_tiles(path, metadata, **options):
+    with open_polygon_writer(path, LABELS.shape, metadata, {}, None, **options) as writer:
+        for window in iterate_windows(LABELS.shape, (20, 25)):
+            writer.add(window, trace_regions(LABELS[window], window))
+
+
+@pytest.mark.parametrize("name", ["a.geojson", "a.gpkg"])
+def test_area_is_the_sum_of_the_pixel_areas_under_each_polygon(tmp_path, name):
+    transform = rasterio.Affine(1, 0, 0, 0, -1, 89)
+    metadata = SpatialMetadata(transform=transform, crs=rasterio.CRS.from_epsg(4326))
+    write_in_tiles(tmp_path / name, metadata)
+    fields, crs = read_polygons(tmp_path / name, transform)
+    components = label_components(LABELS, connectivity=1).ravel()
+    expected = np.bincount(components, metadata.compute_area_map(np.s_[0:50, 0:61]).ravel())[1:]
+    assert np.sort(fields["area_m2"]) == pytest.approx(np.sort(expected))
+    assert crs == "EPSG:4326" and [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_min_area_applies_after_tiles_are_joined(tmp_path):
+    write_in_tiles(tmp_path / "a.geojson", SpatialMetadata(), min_area=4)
+    features = json.loads((tmp_path / "a.geojson").read_text())["features"]
+    areas = np.bincount(label_components(LABELS, connectivity=1).ravel())[1:]
+    assert sorted(each["properties"]["area"] for each in features) == sorted(areas[areas >= 4])
+
+
+def test_geopackage_of_a_plain_image_lies_where_qgis_draws_it(tmp_path):
+    for labels in 0 * LABELS, LABELS:  # the second replaces the first
+        qt.write_polygons(tmp_path / "a.gpkg", labels)
+    read_polygons(tmp_path / "a.gpkg", rasterio.Affine.scale(1, -1))
