@@ -61,8 +61,8 @@ class _DatasetSamples:
         self.chunks, self.dtype = dataset.block_shapes[0], np.result_type(*dataset.dtypes)
         flags = {flag.name for flags in dataset.mask_flag_enums for flag in flags}
         self.has_mask = "nodata" in flags or ("per_dataset" in flags and "alpha" not in flags)
-        # GDAL lists a .msk file that lacks its mask flags, but does not apply it.
-        self.mask_path = next((p for p in dataset.files if p.lower().endswith(".msk")), None)
+        # GDAL does not apply a .msk file that lacks its mask flags.
+        self.mask_path = next(filter(os.path.isfile, (f"{source}.msk", f"{source}.MSK")), None)
 
     def shift_page(self, offset: int) -> None:
         return None

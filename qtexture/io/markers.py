@@ -86,7 +86,7 @@ class MarkerFile:
             layer = PaintedLayer(raster or stack, page_image, is_label_map=bool(saved_classes))
             classes = [
                 MarkerClass(number, *saved_classes.get(number, (None, color)))
-                for number, color in zip(layer.numbers, layer.colors, strict=True)
+                for number, color in layer.classes
             ]
             if classes:
                 indices = _collect_markers(layer.read_class_indices, page_image.shape)

@@ -187,7 +187,7 @@ def test_control_points_and_rpcs_locate_markers_and_polygons(tmp_path, write_ima
     assert_markers(tmp_path / "a.geojson", image)
     qt.write_polygons(tmp_path / "b.geojson", EXPECTED, tmp_path / "a.tif", ["a", "b"])
     layer, _, geometries, _ = pyogrio.raw.read(tmp_path / "b.geojson")
-    assert layer["crs"] == ("EPSG:32633" if image.metadata.gcps else "EPSG:4326")
+    assert pyproj.CRS(layer["crs"]) == ("EPSG:32633" if image.metadata.gcps else "OGC:CRS84")
     actual = shapely.union_all(shapely.from_wkb(geometries))
     assert actual.intersection(shapely.union_all(map_boxes)).area > 0.999 * actual.area
     assert_markers(tmp_path / "b.geojson", image)

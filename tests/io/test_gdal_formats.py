@@ -175,6 +175,14 @@ def test_overview_that_a_sidecar_names_is_not_downloaded(tmp_path, server_url, p
         f'<MDI key="OVERVIEW_FILE">{prefix}{server_url}</MDI></Metadata></PAMDataset>'
     )
     assert_array_equal(open_raster(tmp_path / "a.tif").read().values, GRAY)
+    (tmp_path / "reduced.vrt").write_text(
+        '<VRTDataset rasterXSize="10" rasterYSize="8"><VRTRasterBand dataType="Byte" band="1">'
+        '<SimpleSource><SourceFilename relativeToVRT="1">a.tif</SourceFilename>'
+        '<SrcRect xOff="0" yOff="0" xSize="50" ySize="40"/>'
+        '<DstRect xOff="0" yOff="0" xSize="10" ySize="8"/>'
+        "</SimpleSource></VRTRasterBand></VRTDataset>"
+    )
+    assert_array_equal(open_raster(tmp_path / "reduced.vrt").read().values, GRAY[2::5, 2::5])
 
 
 @pytest.mark.parametrize("name, world_file", [("a.png", "a.pgw"), ("a.jpg", "a.jgw")])

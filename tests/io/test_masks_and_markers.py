@@ -137,23 +137,23 @@ def create_specimen(kind):
     return fluorescence
 
 
-@pytest.mark.parametrize("is_antialiased", [False, True])
+@pytest.mark.parametrize("width, is_antialiased", [(1, False), (3, True), (5, True)])
 @pytest.mark.parametrize(
     "name, kind",
     [("a.png", "gray"), ("a.jpg", "photograph"), ("a.tif", "fluorescence")],
 )
 def test_strokes_on_a_copy_are_the_pixels_that_differ(
-    tmp_path, window_shape, name, kind, is_antialiased
+    tmp_path, window_shape, name, kind, width, is_antialiased
 ):
     Image.fromarray(create_specimen(kind)).save(tmp_path / name)
-    strokes = paint_lines("RGBA", TRANSPARENT, ["blue", "red"], 5, is_antialiased)
+    strokes = paint_lines("RGBA", TRANSPARENT, ["blue", "red"], width, is_antialiased)
     with Image.open(tmp_path / name) as original:
         Image.alpha_composite(original.convert("RGBA"), strokes).save(tmp_path / "copy.png")
     markers, classes = load_markers(open_raster(tmp_path / name), tmp_path / "copy.png")
     assert [each.color for each in classes] == [(0, 0, 255), (255, 0, 0)]
-    expected = np.asarray(paint_lines("L", 0, [1, 2]))
+    expected = np.asarray(paint_lines("L", 0, [1, 2], width))
     assert (markers == maximum_filter(expected, 5 if is_antialiased else 1))[markers > 0].all()
-    assert (np.bincount(markers.ravel())[1:] > 125).all()
+    assert (np.bincount(markers.ravel())[1:] > 25 * width).all()
 
 
 def test_black_layer_is_no_copy_of_a_dark_image(tmp_path):
@@ -172,7 +172,7 @@ def test_label_map_of_many_classes_keeps_them_all(tmp_path, image):
 
 
 def test_soft_gray_brush_is_one_class(tmp_path, image):
-    stroke = paint_lines("L", 0, [255, 255], 9).filter(ImageFilter.GaussianBlur(1.2))
+    stroke = paint_lines("L", 0, [255], 13).filter(ImageFilter.GaussianBlur(1.2))
     stroke.save(tmp_path / "a.png")
     assert [each.number for each in load_markers(image, tmp_path / "a.png")[1]] == [255]
 

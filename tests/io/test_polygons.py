@@ -106,7 +106,8 @@ def test_area_is_the_sum_of_the_pixel_areas_under_each_polygon(tmp_path, name):
     components = label_components(LABELS, connectivity=1).ravel()
     expected = np.bincount(components, metadata.compute_area_map(np.s_[0:50, 0:61]).ravel())[1:]
     assert np.sort(fields["area_m2"]) == pytest.approx(np.sort(expected))
-    assert crs == "EPSG:4326" and [path.name for path in tmp_path.iterdir()] == [name]
+    assert rasterio.CRS.from_user_input(crs).is_geographic
+    assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
 def test_min_area_applies_after_tiles_are_joined(tmp_path):
