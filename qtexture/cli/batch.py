@@ -11,11 +11,13 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
+from .._core.threads import run_kernels_serially
 from ..tiling.cluster import Cluster, SchedulerLostError
-from .inputs import needs_tiles
+from ..tiling.tiles import map_in_order
+from .inputs import is_large
 from .job import Job, JobResult
+from .labeling import process_job
 from .messages import format_error
-from .whole import process_whole
 
 # A larger image gets all the cores to itself, so that memory does not grow with their number.
 _MAX_WORKER_SAMPLES = 12_000_000  # pixels times bands, counting at least 3
@@ -33,13 +35,13 @@ def run_jobs(jobs: list[Job], cluster: Cluster | None) -> Iterator[tuple[int, Jo
         del indices[0]
     with ExitStack() as stack:
         if cluster is not None:
-            submit = cluster.bind(_process_on_cluster)
+            submit = cluster.bind(_process_on_worker)
             waiters = {index: submit(jobs[index]) for index in indices}
         elif indices:
             executor = _create_executor(worker_count)
             stack.callback(executor.shutdown, cancel_futures=True)
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of fork
-                waiters = {i: executor.submit(_process_locally, jobs[i]).result for i in indices}
+                waiters = {i: executor.submit(_process_on_worker, jobs[i]).result for i in indices}
         for index in indices:
             # Dropping a finished task keeps a cluster from repeating it when its worker dies.
             result = _catch_errors(jobs[index], waiters.pop(index))
@@ -62,29 +64,20 @@ def _catch_errors(job: Job, get_result: Callable[[], JobResult]) -> JobResult:
 
 def _process(job: Job, cluster: Cluster | None) -> JobResult:
     raster = job.input.open()
-    if not needs_tiles(raster, job.args):
-        return process_whole(job, raster)
-    from .tiled import process_tiled
-
-    return process_tiled(job, raster, cluster)
+    if cluster is not None and is_large(raster, job.args):
+        return process_job(job, raster, cluster.map_in_order)
+    return process_job(job, raster, partial(map_in_order, thread_count=job.args.threads))
 
 
-def _process_on_cluster(job: Job) -> JobResult:
-    raster = job.input.open()
-    return (
-        JobResult(is_deferred=True) if needs_tiles(raster, job.args) else process_whole(job, raster)
-    )
-
-
-def _process_locally(job: Job) -> JobResult:
-    from .._core.threads import run_kernels_serially
-
+def _process_on_worker(job: Job) -> JobResult:
+    """Run `job` on one core, or defer it to the main process if it is too large for a worker."""
     raster = job.input.open()
     sample_count = raster.shape[0] * raster.shape[1] * max(3, len(raster.bands))
-    if sample_count > _MAX_WORKER_SAMPLES or needs_tiles(raster, job.args):
+    exceeds_share = sample_count > _MAX_WORKER_SAMPLES and not job.args.scheduler
+    if exceeds_share or is_large(raster, job.args):
         return JobResult(is_deferred=True)
     with run_kernels_serially():
-        return process_whole(job, raster)
+        return process_job(job, raster)
 
 
 def _create_executor(worker_count: int) -> Executor:

@@ -3,12 +3,21 @@
 import argparse
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from .._core.palette import Color
 from .._core.validation import resolve_class_names
-from .inputs import Input
+from ..io.raster import ImageFileError
+from .inputs import Input, is_directory
 from .messages import format_error, print_message
+
+type PageMarkers = dict[int, Any]  # the sparse markers of each page that has some, in page order
+
+
+class _UnpairedMarkersError(Exception):
+    """One file of pixel coordinates was given for several images, which ends the command."""
 
 
 @dataclass(frozen=True)
@@ -50,28 +59,48 @@ def get_class_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value} | {"random_state": args.seed}
 
 
-def load_markers(inputs: list[Input], args: argparse.Namespace) -> tuple[dict[Input, Any], Legend]:
+def load_markers(
+    inputs: list[Input], args: argparse.Namespace
+) -> tuple[dict[Input, PageMarkers], Legend]:
     """Read all marker files, with one numbering, and print the key.
 
-    Returns the sparse markers, or None, of each input; those that failed are reported and omitted.
+    The inputs that fail are reported, and left out of the result.
     """
-    markers: dict[Input, Any] = dict.fromkeys(inputs)
+    markers: dict[Input, PageMarkers] = {each: {} for each in inputs}
     if not args.markers:
         return markers, create_legend(args, range(1, (args.classes or 0) + 1))
-    from ..io.markers import MarkerClass, number_markers, read_markers
+    from ..io.markers import MarkerClass, MarkerFile, number_markers
 
+    open_markers = lru_cache(maxsize=1)(MarkerFile)  # one layer may serve many images
+    is_shared = len(inputs) > 1 and not is_directory(Path(args.markers))
+    if is_shared:
+        open_markers(Path(args.markers), args.class_field)  # a bad file fails once
     layers = {}
     for each in inputs:
+        if each.markers is None:
+            continue
         try:
-            if each.markers is not None:
-                layers[each] = read_markers(each.markers, each.open())
+            raster, file = each.open(), open_markers(each.markers, args.class_field)
+            if is_shared and not file.has_map_coordinates(raster):
+                raise _UnpairedMarkersError
+            by_page = file.read(raster, each.get_pages(raster), is_shared)
+            if not (by_page or is_shared):
+                raise ImageFileError(f"{each.markers} has no markers inside {each.image}")
+            layers |= {(each, page): by_page[page] for page in sorted(by_page)}
+        except _UnpairedMarkersError:
+            raise ValueError(
+                "for several images, --markers must be a directory of files named like them, or "
+                "a layer in the map coordinates of georeferenced images"
+            ) from None
         except Exception as error:
             report_input_error(error, each, len(inputs), args)
             del markers[each]
     if not layers:
-        raise ValueError(f"no file in {args.markers} could be read")
+        raise ValueError(f"{args.markers} has no usable markers inside any of the images")
     declared = [MarkerClass(*each) for each in _get_declared_classes(args)]
     numbered, classes = number_markers(list(layers.values()), declared)
+    for (each, page), layer in zip(layers, numbered, strict=True):
+        markers[each][page] = layer
     by_number = {each.number or 0: each for each in classes}
     legend = create_legend(
         args,
@@ -87,7 +116,7 @@ def load_markers(inputs: list[Input], args: argparse.Namespace) -> tuple[dict[In
     ]
     if key:
         print_message(", ".join(key))
-    return markers | dict(zip(layers, numbered, strict=True)), legend
+    return markers, legend
 
 
 def report_input_error(

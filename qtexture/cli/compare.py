@@ -1,55 +1,134 @@
-"""`qtexture compare`: every method on one image, side by side, with scores and times."""
+"""`qtexture compare`: every method, or one model, on one image, with scores and times."""
 
 import argparse
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.arrays import Array
+from .._core.preprocessing import MaskedImage
 from .._core.validation import get_option_names
 from ..io.metadata import SpatialMetadata
 from ..io.raster import check_same_size
-from ..io.reading import read_labels
+from ..io.reading import open_raster, read_labels
 from ..io.writing import get_output_format, write_array
 from ..methods import METHODS
 from ..metrics import score
+from ..model import Model, load
 from ..segmentation import segment, segment_by_model
+from ..tiling.sources import ImageSource
 from ..visualization import create_montage, overlay, render_rgb
-from .inputs import find_inputs, is_directory
+from .inputs import find_inputs, is_directory, load_source
 from .messages import format_error, print_message
 from .outputs import prepare_outputs
 
 _WARM_UP_SIDE = 256  # of a window at the centre
 
 
+class _Panel(NamedTuple):
+    caption: str
+    image: Array
+
+
 def run_command(args: argparse.Namespace) -> int:
-    """Write the montage, and print a line for each method. Return 1 if any failed."""
+    """Print a line for each method or for the model, and write the montage. Return 1 on failure."""
     if is_directory(Path(args.image)):
         raise ValueError(f"{args.image} is a directory, but compare takes one image")
     method_options = _distribute_options(dict(args.option))
     (only_input,) = find_inputs([Path(args.image)], args)
-    get_output_format(args.output, "overlay")
-    truth_paths = [Path(args.truth)] if args.truth else []
-    prepare_outputs([("overlay", Path(args.output))], only_input.paths + truth_paths)
+    if args.output:
+        get_output_format(args.output, "overlay")
+        input_paths = only_input.paths + [Path(name) for name in (args.truth, args.model) if name]
+        prepare_outputs([("overlay", Path(args.output))], input_paths, args.force)
     raster = only_input.open()
-    image = raster.read()
-    if image.is_blank():
+    if len(only_input.get_pages(raster)) > 1:
+        raise ValueError(f"{args.image} is a stack of {raster.page_count} pages: choose a --page")
+    source = load_source(raster, args)
+    if source.read().is_blank():
         raise ValueError(f"{args.image}: every pixel is masked")
-    valid_mask = np.ones(image.shape, bool) if image.valid_mask is None else image.valid_mask
-    rgb = render_rgb(image)
-    # For a method that cannot estimate it: the truth's count, or else the first method's.
-    cells, captions, truth, default_class_count = [rgb], ["image"], None, None
+    truth = None
     if args.truth:
         truth = read_labels(args.truth)
         check_same_size(args.truth, truth.shape, raster)
-        default_class_count = len(np.unique(truth[valid_mask]))
-        cells.append(overlay(rgb, (np.unique(truth, return_inverse=True)[1] + 1) * valid_mask))
-        captions.append(f"truth\n{default_class_count} classes")
 
-    failed_count = 0
+    panels = [_Panel("image", render_rgb(source.read()))]
+    if args.model:
+        is_complete = True
+        panels += _check_model(source, truth, args)
+    else:
+        panels += _compare_methods(source.read(), truth, method_options, args)
+        is_complete = len(panels) == 1 + (truth is not None) + len(METHODS)
+    if args.output and len(panels) > 1 + (truth is not None):
+        captions, images = zip(*panels, strict=True)
+        montage = create_montage(images, captions)
+        write_array(args.output, "overlay", montage, SpatialMetadata(), force=args.force)
+    return int(not is_complete)
+
+
+def _check_model(
+    source: ImageSource, truth: Array | None, args: argparse.Namespace
+) -> Iterator[_Panel]:
+    """Print the scores of `--model`, whose class numbers must be those of `truth`."""
+    model = load(args.model)
+    labels, caption = model.predict(source), "model"
+    names = {k: model.class_names.get(k, f"class {k}") for k in model.classes_.tolist()}
+    render = partial(overlay, source.read(), class_names=names, class_colors=model.class_colors)
+    if truth is not None:
+        truth = _number_truth(args.truth, truth, model) * (labels > 0)
+        is_scored = truth > 0
+        scores = score(labels, truth, is_scored, match=False)
+        line = f"accuracy {scores['accuracy']:.3f}, mean IoU {scores['mean_iou']:.3f}"
+        print(line)
+        for label, name in names.items():
+            is_true, is_predicted = truth == label, (labels == label) & is_scored
+            if union := np.count_nonzero(is_true | is_predicted):
+                print(f"IoU {np.count_nonzero(is_true & is_predicted) / union:.3f}  {name}")
+        if (unscored_fraction := 1 - is_scored[labels > 0].mean()) > 0:
+            print_message(f"{unscored_fraction:.1%} of {args.truth} is 0, and is not scored")
+        caption += f"\n{line}"
+        yield _Panel("truth", render(truth))
+    yield _Panel(caption, render(labels))
+
+
+def _number_truth(path: str, truth: Array, model: Model) -> Array:
+    """Return `truth` in the model's class numbers: by its colours if they are the model's."""
+    colors = open_raster(path).decode().values
+    if colors.shape[2] == 3 and model.class_colors:
+        by_color = np.zeros_like(truth)
+        for label, color in model.class_colors.items():
+            by_color[(colors == color).all(axis=2)] = label
+        if by_color.any() and not colors[by_color == 0].any():  # black is unlabelled
+            return by_color
+    values = np.setdiff1d(truth, [0])
+    if not len(values) or not np.isin(values, model.classes_).all():
+        raise ValueError(
+            f"{path} must hold the model's class numbers {model.classes_.tolist()} or its "
+            f"colours, but has the values {values[:10].tolist()}"
+        )
+    return truth
+
+
+def _compare_methods(
+    image: MaskedImage,
+    truth: Array | None,
+    method_options: dict[str, dict[str, Any]],
+    args: argparse.Namespace,
+) -> Iterator[_Panel]:
+    """Print each method's time and scores, or its error."""
+    valid_mask = np.ones(image.shape, bool) if image.valid_mask is None else image.valid_mask
+    rgb = render_rgb(image)
+    # For a method that cannot estimate it: the truth's count, or else the first method's.
+    default_class_count = None
+    if truth is not None:
+        default_class_count = len(np.unique(truth[valid_mask]))
+        ranks = np.unique(truth, return_inverse=True)[1] + 1
+        yield _Panel(f"truth\n{default_class_count} classes", overlay(rgb, ranks * valid_mask))
+
     for name, method in METHODS.items():
         n_classes = args.classes or (None if method.estimates_class_count else default_class_count)
         try:
@@ -57,7 +136,6 @@ def run_command(args: argparse.Namespace) -> int:
             labels, seconds = _time_method(name, image, options)
         except (ValueError, TypeError) as error:
             print_message(f"error: {format_error(error, name)}")
-            failed_count += 1
             continue
         default_class_count = default_class_count or int(labels.max())
         lines = [
@@ -67,11 +145,7 @@ def run_command(args: argparse.Namespace) -> int:
             scores = score(labels, truth, valid_mask)
             lines.append(", ".join(f"{k.upper()} {scores[k]:.3f}" for k in ("co", "cs", "ari")))
         print(f"{name:<18} {', '.join(lines)}")
-        cells.append(overlay(rgb, labels))
-        captions.append("\n".join([name, *lines]))
-    if failed_count < len(METHODS):
-        write_array(args.output, "overlay", create_montage(cells, captions), SpatialMetadata())
-    return int(failed_count > 0)
+        yield _Panel("\n".join([name, *lines]), overlay(rgb, labels))
 
 
 def _distribute_options(options: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -3,43 +3,68 @@
 import argparse
 import re
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from ..io.masks import GEOJSON_SUFFIXES, open_mask
+from ..io.listing import list_files
+from ..io.masks import ANNOTATION_SUFFIXES, open_mask
 from ..io.overwriting import is_result
 from ..io.raster import Raster, ReadOptions
-from ..io.reading import is_zarr, open_raster
+from ..io.reading import IMAGE_SUFFIXES, is_zarr, open_stack, split_variable
+from ..io.units import PixelSize
+from ..tiling.sources import ImageSource, describe_source, wrap_validated
 from .messages import print_message
 from .parser import MAX_UNTILED_PIXELS
 
-TIFF_SUFFIXES = {".tif", ".tiff", ".btf", ".tf8", ".svs", ".ndpi", ".scn", ".qptiff"}
-_IMAGE_SUFFIXES = TIFF_SUFFIXES | {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".j2k"}
-_IMAGE_SUFFIXES |= {".png", ".webp", ".bmp", ".gif", ".avif", ".heic", ".heif", ".ppm", ".pgm"}
-_COMPANION_SUFFIXES = _IMAGE_SUFFIXES | {".npy", *GEOJSON_SUFFIXES}
+_COMPANION_SUFFIXES = {*IMAGE_SUFFIXES, *ANNOTATION_SUFFIXES, ".npy"}
+_SINGLE_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 _MAX_UNTILED_SAMPLES = 8 * MAX_UNTILED_PIXELS  # pixels times bands
 
 
 @dataclass(frozen=True)
 class Input:
-    """One image, and the files that belong to it."""
+    """One image or stack, and the files that belong to it."""
 
     image: Path
     mask: Path | None
     markers: Path | None
     options: ReadOptions
+    pixel_size: PixelSize | None
 
     @property
     def paths(self) -> list[Path]:
         """The files that are read."""
-        return [path for path in (self.image, self.mask, self.markers) if path is not None]
+        paths = split_variable(self.image)[0], self.mask, self.markers
+        return [path for path in paths if path is not None]
+
+    @cached_property
+    def is_stack(self) -> bool:
+        """Whether the file has several pages. A photograph is not decoded to find out."""
+        if self.image.suffix.lower() in _SINGLE_IMAGE_SUFFIXES:
+            return False
+        with suppress(ValueError, OSError, ImportError):  # reported when the image is labelled
+            return open_stack(self.image, self.options).page_count > 1
+        return False
 
     def open(self) -> Raster:
-        """Open the image with its mask."""
+        """Open the first page to label, with its mask and with `--pixel-size` applied."""
         if self.mask is not None and is_directory(self.mask):
             raise ValueError(f"{self.mask} has no mask named like it")
-        raster = open_raster(self.image, self.options)
+        raster = open_stack(self.image, self.options)
+        raster = replace(raster, metadata=raster.metadata.calibrate(self.pixel_size))
         return raster if self.mask is None else replace(raster, mask=open_mask(self.mask, raster))
+
+    def get_pages(self, raster: Raster) -> Sequence[int]:
+        """Return the numbers of the pages to label: `--page`, or all."""
+        return [raster.page] if self.options.page else range(1, raster.page_count + 1)
+
+
+def describe_page(path: Path | str, page: int, is_stack: bool) -> str:
+    """Return the file's name for a message, with the page if it is a stack."""
+    return f"{path} (page {page})" if is_stack else str(path)
 
 
 def is_directory(path: Path) -> bool:
@@ -47,13 +72,21 @@ def is_directory(path: Path) -> bool:
     return path.is_dir() and not is_zarr(path)
 
 
-def needs_tiles(raster: Raster, args: argparse.Namespace) -> bool:
-    """Return whether the image is processed in tiles."""
+def is_large(raster: Raster, args: argparse.Namespace) -> bool:
+    """Return whether the image is read a tile at a time, and never held in memory."""
     pixel_count = raster.shape[0] * raster.shape[1]
-    is_large = (
+    exceeds_limit = (
         pixel_count > MAX_UNTILED_PIXELS or pixel_count * len(raster.bands) > _MAX_UNTILED_SAMPLES
     )
-    return args.tile_size is not None or (is_large and not args.whole)
+    return args.tile_size is not None or (exceeds_limit and not args.whole)
+
+
+def load_source(raster: Raster, args: argparse.Namespace) -> ImageSource:
+    """Return `raster` if it is large, and otherwise its pixels, which are then decoded once."""
+    if is_large(raster, args):
+        return raster
+    pixels = wrap_validated(raster.read())
+    return describe_source(pixels, raster.pixel_size, raster.channel_names, raster.bit_depth)
 
 
 def find_inputs(paths: list[Path], args: argparse.Namespace) -> list[Input]:
@@ -73,35 +106,20 @@ def find_inputs(paths: list[Path], args: argparse.Namespace) -> list[Input]:
     options = ReadOptions(args.page, args.bands, args.channel_axis, args.alpha)
     inputs = [
         # An image that lacks its mask gets the directory, and fails alone when it is opened.
-        Input(image, mask or (args.mask and Path(args.mask)), marker_path, options)
+        Input(image, mask or (args.mask and Path(args.mask)), marker_path, options, args.pixel_size)
         for image, mask, marker_path in zip(images, masks, markers, strict=True)
         if len(images) == 1 or image.resolve() not in companions
     ]
     if not inputs:
         raise ValueError(f"found no images in {', '.join(map(str, paths))}")
-    if args.markers and len(inputs) > 1 and not is_directory(Path(args.markers)):
-        raise ValueError(
-            "for several images, --markers must be a directory of files named like them"
-        )
     if args.markers and not any(markers):
         raise ValueError(f"{args.markers} has no markers named like any of the images")
     return inputs
 
 
-def _list_files(directory: Path, suffixes: set[str]) -> tuple[list[Path], list[Path]]:
-    """Return the Zarr stores and files with one of `suffixes`, and the other visible entries."""
-    entries = sorted(path for path in directory.iterdir() if not path.name.startswith("."))
-    matches = [
-        path
-        for path in entries
-        if (is_zarr(path) if path.is_dir() else path.suffix.lower() in suffixes)
-    ]
-    return matches, sorted(set(entries) - set(matches))
-
-
 def _list_images(directory: Path) -> list[Path]:
-    images, others = _list_files(directory, _IMAGE_SUFFIXES)
-    if others:
+    images = list_files(directory, IMAGE_SUFFIXES)
+    if others := sorted(set(directory.glob("[!.]*")) - set(images)):
         print_message(
             f"skipping {len(others)} subdirectories or files of other types, such as {others[0]}"
         )
@@ -121,13 +139,15 @@ def _find_companions(images: list[Path], argument: str | None, kind: str) -> lis
         Path(argument).stat()  # a wrong name fails once, not once for each image
         return [Path(argument)] * len(images)
     by_name = defaultdict(list)
-    for path in _list_files(Path(argument), _COMPANION_SUFFIXES)[0]:
+    for path in list_files(Path(argument), _COMPANION_SUFFIXES):
         by_name[_get_base_name(path)].append(path)
     companions: list[Path | None] = []
     for image in images:
         name = _get_base_name(image)
-        # QuPath names its export after the whole file name, as in a.tif.geojson.
-        matches = by_name[f"{name}_{kind}"] or by_name[name] + by_name[image.name]
+        # napari names a layer "a markers", and QuPath names its export a.tif.geojson.
+        suffixed = [f"{base}{space}{kind}" for base in (name, image.name) for space in "_ "]
+        matches = [path for key in dict.fromkeys(suffixed) for path in by_name[key]]
+        matches = matches or by_name[image.name] or by_name[name]
         matches = [path for path in matches if path.resolve() != image.resolve()]
         matches = [path for path in matches if path.suffix == image.suffix] or matches
         if len(matches) > 1:

@@ -14,6 +14,7 @@ _REPORTED_LOGGERS = ("qtexture", "tifffile", "imagecodecs", "rasterio", "PIL")
 _SILENCED_LOGGERS = ("tornado", "asyncio")  # used by Dask, whose failures also raise
 _FLAGS = {
     **{name: f"--{name}" for name in ("alpha", "bands", "detail", "markers", "mask", "scale")},
+    **{"ignore_classes": "--ignore-class", "pixel_size": "--pixel-size"},
     **{"n_classes": "--classes", "class_names": "--class-names", "channel_axis": "--channel-axis"},
 }
 
@@ -52,9 +53,12 @@ def format_error(error: BaseException, subject: object = None) -> str:
 
 
 @contextmanager
-def show_progress(total: int, unit: str, **options: Any) -> Iterator[Callable[[int], object]]:
+def show_progress(
+    total: int, unit: str, is_enabled: bool = True, **options: Any
+) -> Iterator[Callable[[int], object]]:
     """Yield a function that advances a progress bar, which is shown only on a terminal."""
-    if total < 2 or sys.stderr is None or sys.stderr.closed or not sys.stderr.isatty():
+    is_terminal = sys.stderr is not None and not sys.stderr.closed and sys.stderr.isatty()
+    if total < 2 or not (is_enabled and is_terminal):
         yield lambda count: None
         return
     from tqdm import tqdm

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..io.overwriting import OutputKind, check_replaceable
-from ..io.reading import is_zarr
+from ..io.overwriting import OutputKind, check_replaceable, find_sidecars
+from ..io.reading import GIS_SUFFIXES, TIFF_SUFFIXES, is_zarr
 from ..io.writing import OUTPUT_FORMATS, get_output_format
-from .inputs import TIFF_SUFFIXES, Input, is_directory
+from .inputs import Input, is_directory
 
 type OutputPaths = dict[OutputKind, Path]
 
@@ -29,23 +29,34 @@ def plan_outputs(inputs: list[Input], args: argparse.Namespace) -> list[OutputPa
     is_batch = len(args.images) > 1 or is_directory(args.images[0])
     stems = _create_distinct_stems([each.image for each in inputs])
     outputs: list[OutputPaths] = [{} for _ in inputs]
-    for kind, (argument, extension) in OUTPUT_ARGUMENTS.items():
+    for kind, (argument, _) in OUTPUT_ARGUMENTS.items():
         if (text := getattr(args, argument)) is None:
             continue
         is_named = not _denotes_directory(f"--{argument}", text, is_batch)
         for paths, each, stem in zip(outputs, inputs, stems, strict=True):
-            name = f"{stem}_{kind}.{extension or args.format or _get_default_format(each.image)}"
-            paths[kind] = Path(text) if is_named else Path(text, name)
-            get_output_format(paths[kind], kind)
+            paths[kind] = Path(text)
             if not is_named:
-                check_replaceable(paths[kind], kind)
+                paths[kind] /= _create_name(each, stem, kind, args)
+            get_output_format(paths[kind], kind)
     label_format = get_output_format(outputs[0]["labels"], "labels")
     if args.format and OUTPUT_FORMATS["labels"][f".{args.format}"] != label_format:
         raise ValueError(f"--format {args.format} contradicts -o {args.output}")
     return outputs
 
 
-def prepare_outputs(outputs: Iterable[tuple[OutputKind, Path]], inputs: Iterable[Path]) -> None:
+def _create_name(source: Input, stem: str, kind: OutputKind, args: argparse.Namespace) -> str:
+    """Return the name of a result in a directory."""
+    extension = OUTPUT_ARGUMENTS[kind][1] or args.format or _get_default_format(source.image)
+    if args.page and source.is_stack:
+        stem += f"_page{args.page}"
+    elif extension == "png" and source.is_stack:
+        extension = "tif"
+    return f"{stem}_{kind}.{extension}"
+
+
+def prepare_outputs(
+    outputs: Iterable[tuple[OutputKind, Path]], inputs: Iterable[Path], force: bool
+) -> None:
     """Refuse outputs that would replace an input, each other or other data; create directories."""
     protected = {_get_file_id(path): path for path in inputs if path.exists()}
     stores = [path.resolve() for path in protected.values() if is_zarr(path)]
@@ -53,11 +64,12 @@ def prepare_outputs(outputs: Iterable[tuple[OutputKind, Path]], inputs: Iterable
     for kind, path in outputs:
         resolved = path.resolve()
         overlaps_store = any(s in resolved.parents or resolved in s.parents for s in stores)
-        if overlaps_store or (resolved.exists() and _get_file_id(resolved) in protected):
+        replaced = [each for each in (resolved, *find_sidecars(path)) if each.exists()]
+        if overlaps_store or any(_get_file_id(each) in protected for each in replaced):
             raise ValueError(f"{path} is an input, which is never overwritten: choose another name")
         if str(resolved).casefold() in seen:
             raise ValueError(f"two results would both be written to {path}")
-        check_replaceable(path, kind)
+        check_replaceable(path, kind, force)
         seen.add(str(resolved).casefold())
         directories.add(resolved.parent)
     for directory in directories:
@@ -108,7 +120,7 @@ def _create_distinct_stems(images: list[Path]) -> list[str]:
 
 def _get_default_format(image: Path) -> str:
     """Return a label format that can hold the metadata of `image`."""
-    is_tiff = image.suffix.lower() in (*TIFF_SUFFIXES, ".jp2", ".j2k")
+    is_tiff = image.suffix.lower() in (*TIFF_SUFFIXES, *GIS_SUFFIXES, ".mrc", ".h5", ".hdf5")
     return "tif" if is_tiff else "zarr" if is_zarr(image) else "png"
 
 

@@ -2,6 +2,8 @@
 
 import argparse
 import re
+import shlex
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -11,6 +13,7 @@ from ..io.units import PixelSize, parse_pixel_size
 from ..methods import DEFAULT_METHOD, METHODS
 
 MAX_UNTILED_PIXELS = 64_000_000  # more than nearly any camera produces
+MAX_REPORT_IMAGES = 24
 
 _EXAMPLES = """\
 examples:
@@ -20,8 +23,17 @@ examples:
   qtexture segment scans/ --model fabric.model -o results/ --polygons results/
   qtexture compare photo.jpg -o panel.png
 """
-_LEARNING_OPTIONS = ("classes", "detail", "scale", "markers", "same_classes", "option")
-_MODEL_OPTIONS = ("detail", "scale", "markers", "same_classes", "probabilities", "anomaly")
+_LEARNING_OPTIONS = ("classes", "detail", "scale", "markers", "same_classes", "normalize", "option")
+_MODEL_OPTIONS: tuple[str, ...] = ("detail", "scale", "markers", "same_classes", "normalize")
+_MODEL_OPTIONS += ("probabilities", "anomaly")
+# An option, and those of which it needs one.
+_REQUIREMENTS = {
+    "outlines": ["overlay", "report"],
+    "split_objects": ["objects"],
+    "min_area": ["objects", "polygons"],
+    "ignore_class": ["table", "report"],
+    "class_field": ["markers"],
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,6 +59,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         add_options(command)
         _add_input_options(command)
+        command.add_argument(
+            "--force",
+            action="store_true",
+            help="replace files that are not qtexture's own earlier results; never an input",
+        )
         command.add_argument("--debug", action="store_true", help="show the traceback of an error")
     args = parser.parse_args(argv)
     if args.command is None:
@@ -54,6 +71,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.exit(2)
     if conflict := _find_conflict(args):
         commands.choices[args.command].error(conflict)
+    args.command_line = shlex.join(sys.argv[1:] if argv is None else argv)
     return args
 
 
@@ -62,18 +80,23 @@ def _find_conflict(args: argparse.Namespace) -> str | None:
 
     def find_flag(names: Sequence[str]) -> str | None:
         given = (name for name in names if getattr(args, name, None))
-        return next(("--" + name.replace("_", "-") for name in given), None)
+        return next(map(_get_flag, given), None)
 
     method_name = getattr(args, "method", DEFAULT_METHOD)
     method = METHODS[method_name]
     if (args.classes or 0) > method.max_classes:
         return f"--classes must be at most {method.max_classes}, not {args.classes}"
-    if args.command != "segment":
-        return None
-    if args.model:
+    for name, required in _REQUIREMENTS.items():
+        if find_flag([name]) and not find_flag(required):
+            return f"{_get_flag(name)} needs {' or '.join(map(_get_flag, required))}"
+    if find_flag(["model"]):
         flag = find_flag(_LEARNING_OPTIONS) or (None if method.supports_models else "--method")
         if flag:
             return f"{flag} cannot go with --model, whose classes are already fixed"
+    if args.command == "compare" and not (args.output or (args.model and args.truth)):
+        return "-o is required, except with both --model and --truth"
+    if args.command != "segment":
+        return None
     if not method.supports_models and (flag := find_flag(_MODEL_OPTIONS)):
         return f"{flag} needs --method {DEFAULT_METHOD}"
     if method.supports_models and args.option:
@@ -82,9 +105,11 @@ def _find_conflict(args: argparse.Namespace) -> str | None:
         return f"--method {method_name} cannot estimate the number of classes: give --classes"
     if args.connected and (flag := find_flag(["class_names", "probabilities"])):
         return f"{flag} cannot go with --connected, which numbers components instead of classes"
-    if args.outlines and not args.overlay:
-        return "--outlines needs --overlay"
     return None
+
+
+def _get_flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _add_segment_options(command: argparse.ArgumentParser) -> None:
@@ -101,7 +126,7 @@ def _add_segment_options(command: argparse.ArgumentParser) -> None:
     )
     add("--overlay", metavar="PATH", help="the classes drawn on the image (.png, .jpg or .tif)")
     add("--outlines", action="store_true", help="draw only the outlines in the overlay")
-    add("--polygons", metavar="PATH", help="the regions as GeoJSON, for QuPath or QGIS")
+    add("--polygons", metavar="PATH", help="the regions, for QuPath or QGIS (.geojson or .gpkg)")
     add(
         "--probabilities",
         metavar="PATH",
@@ -114,16 +139,26 @@ def _add_segment_options(command: argparse.ArgumentParser) -> None:
     )
     add("--table", metavar="CSV", help="each class's area, share, pieces and mean intensities")
     add(
-        "--pixel-size",
-        type=_parse_pixel_size,
-        metavar="SIZE",
-        help="such as 0.5um, or 2x3mm for width and height (default: the file's calibration)",
+        "--ignore-class",
+        action="append",
+        default=[],
+        metavar="CLASS",
+        help="the name or number of a class to leave out of the shares; may be repeated",
     )
+    add("--objects", metavar="CSV", help="each object's class, size, shape and position")
+    add(
+        "--min-area",
+        type=partial(_parse_integer, minimum=0),
+        metavar="PIXELS",
+        help="leave smaller objects out of --objects and --polygons",
+    )
+    add("--split-objects", action="store_true", help="separate touching objects in --objects")
+    add("--report", metavar="HTML", help="one page of overlays, shares and size distributions")
     add(
         "--format",
         choices=("png", "tif", "npy", "zarr"),
-        help="of the label files in a directory (default: tif for TIFF and JPEG 2000, zarr for "
-        "Zarr, otherwise png)",
+        help="of the label files in a directory (default: png for photographs, zarr for Zarr, "
+        "otherwise tif)",
     )
     add("--connected", action="store_true", help="give each connected component its own label")
 
@@ -149,7 +184,7 @@ def _add_segment_options(command: argparse.ArgumentParser) -> None:
         metavar="PIXELS",
         help="use tiles of this side, whatever the image's size; rounded up to a multiple of 512",
     )
-    add("--whole", action="store_true", help="never use tiles")
+    add("--whole", action="store_true", help="read the whole image into memory, whatever its size")
     add = group.add_mutually_exclusive_group().add_argument
     add(
         "--threads",
@@ -168,6 +203,7 @@ def _add_fit_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("images", nargs="+", metavar="IMAGE", help="image files or directories")
     add("-o", "--output", required=True, metavar="FILE", help="the model, for `segment --model`")
+    add("--report", metavar="HTML", help="one page of overlays and of the left-out accuracy")
     _add_class_options(command)
     command.set_defaults(whole=False, tile_size=None)
 
@@ -175,7 +211,8 @@ def _add_fit_options(command: argparse.ArgumentParser) -> None:
 def _add_compare_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("image", metavar="IMAGE")
-    add("-o", "--output", required=True, metavar="FILE", help="the montage (.png, .jpg or .tif)")
+    add("-o", "--output", metavar="FILE", help="the montage (.png, .jpg or .tif)")
+    add("--model", metavar="FILE", help="score this model's classes by number, and no method")
     add("--truth", metavar="FILE", help="a true label map, to score each method against")
     add(
         "--classes",
@@ -184,7 +221,7 @@ def _add_compare_options(command: argparse.ArgumentParser) -> None:
         help="the number of classes, for every method",
     )
     _add_method_option(add, "an option for every method that has it")
-    command.set_defaults(markers=None)
+    command.set_defaults(markers=None, whole=True, tile_size=None)
 
 
 def _add_method_option(add_argument: Any, summary: str) -> None:
@@ -218,8 +255,14 @@ def _add_class_options(command: argparse.ArgumentParser) -> Any:
         "--markers",
         metavar="PATH",
         help="a few strokes for each class: an image with one colour per class on a transparent, "
-        "white or black layer, or GeoJSON from QuPath or QGIS; for several images, a directory of "
-        "files named like them",
+        "white or black layer, or annotations from QuPath, QGIS, ImageJ or LabelMe; for several "
+        "images, a directory of files named like them, or one georeferenced layer",
+    )
+    add("--class-field", metavar="NAME", help="the field of the annotations that holds the class")
+    add(
+        "--normalize",
+        action="store_true",
+        help="scale each image to its own range, for images of arbitrary exposure",
     )
     add(
         "--class-names",
@@ -237,10 +280,21 @@ def _add_input_options(command: argparse.ArgumentParser) -> None:
     add(
         "--mask",
         metavar="PATH",
-        help="an image that is black or transparent at the pixels to exclude, or GeoJSON that "
-        "covers the pixels to keep; or a directory of masks named like the images",
+        help="an image that is black or transparent at the pixels to exclude, or annotations that "
+        "cover the pixels to keep; or a directory of masks named like the images",
     )
-    add("--page", type=_parse_integer, metavar="N", help="the page of a stack, counted from 1")
+    add(
+        "--page",
+        type=_parse_integer,
+        metavar="N",
+        help="one page of a stack, from 1 (default: all)",
+    )
+    add(
+        "--pixel-size",
+        type=_parse_pixel_size,
+        metavar="SIZE",
+        help="such as 0.5um, or 2x3mm for width and height (default: the file's calibration)",
+    )
     add("--bands", type=_parse_bands, metavar="LIST", help="such as 4,3,2 or 1-6 (default: all)")
     add(
         "--channel-axis",

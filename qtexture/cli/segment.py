@@ -1,20 +1,31 @@
 """`qtexture segment`: plan the files, label each image, and report those that fail."""
 
 import argparse
+import logging
 from contextlib import nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from .._core.validation import check_options
-from ..io.overwriting import OutputKind
+from ..io.overwriting import OutputKind, is_result
+from ..io.reading import split_variable
 from ..io.writing import write_table
 from ..methods import METHODS
+from ..model import load
 from ..tiling.cluster import connect_cluster
 from .batch import run_jobs
 from .classes import Legend, create_legend, load_markers
+from .fit import fit_model, select_training_pages
 from .inputs import Input, find_inputs
 from .job import Job, JobResult
 from .messages import print_message, show_progress
 from .outputs import OUTPUT_ARGUMENTS, OutputPaths, plan_outputs, prepare_outputs
+from .parser import MAX_REPORT_IMAGES
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_SHARED_OUTPUTS: tuple[OutputKind, ...] = ("table", "objects", "report")  # of all the images
 
 
 def run_command(args: argparse.Namespace) -> int:
@@ -25,32 +36,34 @@ def run_command(args: argparse.Namespace) -> int:
     if args.scheduler:
         _make_paths_absolute(args)
     if len(args.images) == 1:
-        args.images[0].stat()
+        split_variable(args.images[0])[0].stat()
     inputs = find_inputs(args.images, args)
     outputs = dict(zip(inputs, plan_outputs(inputs, args), strict=True))
-    table: list[tuple[OutputKind, Path]] = [("table", Path(args.table))] if args.table else []
+    shared = [(kind, Path(getattr(args, kind))) for kind in _SHARED_OUTPUTS if getattr(args, kind)]
     prepare_outputs(
-        [*table, *(item for paths in outputs.values() for item in paths.items())],
+        [*shared, *(item for paths in outputs.values() for item in paths.items())],
         [*([Path(args.model)] if args.model else []), *(p for each in inputs for p in each.paths)],
+        args.force,
     )
 
     results: dict[int, JobResult] = {}
     with connect_cluster(args.scheduler) if args.scheduler else nullcontext() as cluster:
-        jobs = _create_jobs(outputs, args)
+        jobs, training_sections = _create_jobs(outputs, args)
         with show_progress(len(jobs), "image") as advance:
             for index, result in run_jobs(jobs, cluster):
                 for note in result.notes:
                     print_message(note)
+                for conversion in result.conversions if cluster else ():  # logged on a worker
+                    logging.getLogger("qtexture").warning(conversion)
                 if result.error is None:
                     results[index] = result
                 else:
                     print_message(f"error: {result.error}")
                 advance(1)
+    if results:
+        finished = [(jobs[index], results[index]) for index in sorted(results)]
+        _write_shared_outputs(finished, training_sections, args)
 
-    if args.table and results:
-        import pandas as pd
-
-        write_table(args.table, pd.concat([results[index].table for index in sorted(results)]))
     failed_count = len(inputs) - len(results)
     if len(inputs) > 1:
         failures = f"; {failed_count} failed" if failed_count else ""
@@ -70,30 +83,81 @@ def _make_paths_absolute(args: argparse.Namespace) -> None:
             setattr(args, name, str(Path(text).absolute()) + "/" * text.endswith("/"))
 
 
-def _create_jobs(outputs: dict[Input, OutputPaths], args: argparse.Namespace) -> list[Job]:
-    """Return a job for each input, except those whose errors are reported here."""
-    inputs, model = list(outputs), None
+def _create_jobs(
+    outputs: dict[Input, OutputPaths], args: argparse.Namespace
+) -> tuple[list[Job], list[Any]]:
+    """Return a job for each input that has not failed, and the report's sections on training."""
+    inputs, model, sections = list(outputs), None, []
     if args.model:
-        from ..model import load
-
         model = load(args.model)
     elif args.same_classes:
-        from .fit import fit_model
+        training, inputs = select_training_pages(inputs, args)
+        model, validation = fit_model(training, args, validate=bool(args.report))
+        if args.report and args.markers:
+            from .reporting import create_training_sections
 
-        model, inputs = fit_model(inputs, args)
+            sections = create_training_sections(model, validation, training, args)
     if model is None:
         markers, legend = load_markers(inputs, args)
     else:
-        markers = dict.fromkeys(inputs)
+        markers = {each: {} for each in inputs}
         legend = create_legend(args, model.classes_, model.class_names, model.class_colors)
     if args.connected:  # the labels are components, not classes
         legend = Legend()
-    jobs = []
-    for each, layer in markers.items():
-        if args.markers and model is None and layer is None:
+    if args.ignore_class:
+        from ..measure import find_ignored_classes
+
+        find_ignored_classes(args.ignore_class, legend.names)  # a wrong name fails once
+
+    jobs: list[Job] = []
+    for each, layers in markers.items():
+        if args.markers and model is None and not layers:
             print_message(
                 f"error: {each.image}: {args.markers} has no markers for it; try --same-classes"
             )
         else:
-            jobs.append(Job(each, outputs[each], args, legend, layer, model))
-    return jobs
+            is_in_report = bool(args.report) and len(jobs) < MAX_REPORT_IMAGES
+            jobs.append(Job(each, outputs[each], args, legend, layers, model, is_in_report))
+    return jobs, sections
+
+
+def _write_shared_outputs(
+    finished: list[tuple[Job, JobResult]], training_sections: list[Any], args: argparse.Namespace
+) -> None:
+    tables: dict[str, DataFrame] = {}
+    for kind in "table", "objects":
+        if parts := [part for _, result in finished for part in getattr(result, kind)]:
+            tables[kind] = _join_tables(parts)
+        if path := getattr(args, kind):
+            write_table(path, _keep_other_pages(path, tables[kind], args.page), args.force)
+    if args.report:
+        from .reporting import create_result_sections, save_report
+
+        sections = create_result_sections(finished, tables["table"], tables.get("objects"))
+        save_report(sections + training_sections, args)
+
+
+def _join_tables(parts: list[DataFrame]) -> DataFrame:
+    """Concatenate `parts`. If any has pages, a single image is page 1."""
+    import pandas as pd
+
+    table = pd.concat(parts, ignore_index=True)
+    if "page" in table:
+        table.insert(1, "page", table.pop("page").fillna(1).astype(int))
+    return table
+
+
+def _keep_other_pages(path: str, table: DataFrame, page: int | None) -> DataFrame:
+    """With `--page`, add the rows that the table at `path` has for the files' other pages."""
+    if page is None or "page" not in table or not is_result(path):
+        return table
+    import pandas as pd
+
+    text_types = dict.fromkeys(["file", "name"], str)
+    earlier = pd.read_csv(path, dtype=text_types, keep_default_na=False, na_values=[""])
+    if "page" not in earlier:
+        return table
+    # `write_table` puts an apostrophe before a name that looks like a formula.
+    is_same_file = earlier["file"].str.removeprefix("'").isin(table["file"].str.removeprefix("'"))
+    kept = earlier[is_same_file & (earlier["page"] != page)]
+    return _join_tables([kept, table]).sort_values("page", kind="stable") if len(kept) else table

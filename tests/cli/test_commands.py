@@ -11,6 +11,7 @@ import rasterio
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from rasterio.features import shapes
 
 import qtexture as qt
 from qtexture.io.reading import read_labels
@@ -227,3 +228,42 @@ def test_compare_scores_every_method(capsys):
     assert [line.split()[0] for line in lines] == list(METHODS)
     assert f"CO {qt.score(qt.segment(IMAGES[0]), MOSAICS[0].truth)['co']:.3f}" in lines[0]
     assert qt.read_image("panel.png").shape[1] > 3 * 192
+
+
+def test_force_replaces_other_files():
+    Path("t.csv").write_text("patient,age\n")
+    Path("p.gpkg").write_text("mine")
+    command = "segment scans/a.png -o scans/b.png --table t.csv --polygons p.gpkg"
+    assert run_command(f"{command} --force") == 0
+    assert_array_equal(read_labels("scans/b.png"), qt.segment(IMAGES[0]))
+    assert run_command(command) == 0  # they are now its own results
+    assert run_command("fit scans/a.png -o t.csv --force") == 0
+    assert qt.load("t.csv").n_classes == 3
+
+
+@pytest.mark.parametrize("name", ["b markers.tif", "b.png.tif", "b_markers.png"])
+def test_markers_pair_with_an_image_by_name(name):
+    os.mkdir("markers")
+    Image.fromarray(create_markers(MOSAICS[1].truth)).save(f"markers/{name}")
+    assert run_command("segment scans/b.png --markers markers -o l.npy") == 0
+    assert np.mean(np.load("l.npy") == MOSAICS[1].truth) > 0.95
+
+
+def test_one_layer_serves_georeferenced_tiles():
+    os.mkdir("tiles")
+    features = []
+    for index, (image, mosaic) in enumerate(zip(IMAGES, MOSAICS, strict=True)):
+        transform = UTM_TRANSFORM @ rasterio.Affine.translation(192 * index, 0)
+        write_gdal(f"tiles/{index}.tif", image, transform=transform)
+        markers = create_markers(mosaic.truth)
+        for geometry, value in shapes(markers, markers == index + 1, transform=transform):
+            properties = {"name": "any", "Cover": "xyz"[int(value) - 1]}
+            features.append({"type": "Feature", "geometry": geometry, "properties": properties})
+    crs = {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32633"}}
+    layer = {"type": "FeatureCollection", "crs": crs, "features": features}
+    Path("layer.geojson").write_text(json.dumps(layer))
+    flags = "--markers layer.geojson --class-field Cover --same-classes --table t.csv"
+    assert run_command(f"segment tiles -o out {flags}") == 0
+    for index, mosaic in enumerate(MOSAICS):
+        assert np.mean(read_labels(f"out/{index}_labels.tif") == mosaic.truth) > 0.93
+    assert pd.read_csv("t.csv")["name"].tolist() == list("xyz") * 3

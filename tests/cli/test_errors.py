@@ -29,6 +29,17 @@ MAIN = "import sys; from qtexture.cli import main; sys.exit(main())"
         ("segment -o a.png --overlay scans/a.png scans/b.png", 1, "not an earlier result"),
         ("segment scans/a.png -o own", 1, "a_labels.png exists and is not an earlier"),
         ("segment scans/a.png -o own --format npy", 1, "a_labels.npy exists and is not an earlier"),
+        ("segment scans/a.png -o tiny.png", 1, "tiny.png exists .* --force"),
+        ("segment scans/a.png -o a.png --table own.csv", 1, "own.csv exists"),
+        ("segment scans/a.png -o a.png --objects own.csv", 1, "own.csv exists"),
+        ("segment scans/a.png -o a.png --polygons own.json", 1, "own.json exists"),
+        ("fit scans -o model --report own.csv", 1, "own.csv exists"),
+        ("segment scans/a.png -o scans/a.png --force", 1, "never overwritten"),
+        ("segment scans -o out --table scans/c.png --force", 1, "never overwritten"),
+        ("segment scans/a.png -o a.png --table t.csv --ignore-class x", 1, "--ignore-class must"),
+        ("segment scans/a.png -o a.png --split-objects", 2, "--split-objects needs --objects"),
+        ("segment scans/a.png -o a.png --model m --normalize", 2, "cannot go with --model"),
+        ("compare scans/a.png --model m", 2, "-o is required"),
         ("segment scans/a.png -o a.png --overlay a.png", 1, "both be written"),
         ("segment scans/a.png -o a.jpg", 1, "lossy"),
         ("segment scans/a.png -o a.png --anomaly b.png", 1, "cannot hold the anomaly"),
@@ -61,6 +72,8 @@ def test_error_is_one_line_and_changes_no_file(capsys, command, exit_code, cause
     Image.new("L", (3, 3), 255).save("tiny.png")
     Image.new("L", (3, 3)).save("own/a_labels.png")
     np.save("own/a_labels.npy", np.ones((3, 3), int))
+    Path("own.csv").write_text("patient,age\n1,60\n")
+    Path("own.json").write_text('{"type": "FeatureCollection", "features": []}')
     np.save("two_bands.npy", IMAGES[0][..., :2])
     tifffile.imwrite("infinite.tif", np.full((64, 64), np.inf, np.float32))
 

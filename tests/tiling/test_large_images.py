@@ -62,7 +62,7 @@ def test_lazy_prediction_with_mask_16_bits_and_channels_first(model, wrap):
     planes = wrap((IMAGE * np.uint16(257)).transpose(2, 0, 1), chunks=(1, 400, 400))
     labels = model.predict(planes, wrap(MASK), channel_axis=0).compute()
     assert_array_equal(labels > 0, MASK)
-    assert np.mean(labels == model.predict(IMAGE, MASK)) >= 0.999
+    assert_array_equal(labels, model.predict(IMAGE, MASK))
 
 
 @pytest.mark.parametrize(
@@ -98,8 +98,8 @@ def test_tiled_labels_table_and_preview(expected_labels, monkeypatch, name, stor
         run_command(f"segment {name} -o {output} --model model --tile-size 1024 --table t.csv") == 0
     )
     labels = read_labels(output)
-    assert np.mean(labels == expected_labels) >= 0.999
-    table = pd.read_csv("t.csv").drop(columns="file")
+    assert_array_equal(labels, expected_labels)
+    table = pd.read_csv("t.csv").drop(columns=["file", "unfamiliar_fraction"])
     pd.testing.assert_frame_equal(table, qt.summarize(labels, IMAGE))
     assert_array_equal(Image.open("out_preview.png"), qt.overlay(IMAGE, labels))
     if output == "out.tif":
