@@ -74,6 +74,17 @@ class SpatialMetadata:
         has_scale = self.crs and (self.crs.is_projected or self.crs.is_geographic)
         return "m" if has_scale and self.transform else None
 
+    def get_position(self, page: int) -> dict[str, int]:
+        """Return the index from 0 along each stack axis of `page`, which counts from 1."""
+        indices = np.unravel_index(page - 1, [axis.size for axis in self.stack_axes] or 1)
+        return {axis.name: int(i) for axis, i in zip(self.stack_axes, indices, strict=False)}
+
+    def get_plane(self, page: int) -> dict[str, int]:
+        """Return the `z` and `t` of `page`. Without such axes, the pages count as time."""
+        if {axis.name for axis in self.stack_axes}.isdisjoint("zt"):
+            return {"z": 0, "t": page - 1}
+        return {name: self.get_position(page).get(name, 0) for name in "zt"}
+
     def calibrate(self, pixel_size: PixelSize | None) -> SpatialMetadata:
         """Return the metadata with `pixel_size`, unless that is None, and its resolution."""
         if pixel_size is None:

@@ -131,11 +131,8 @@ class Raster:
 
     @property
     def plane(self) -> dict[str, int]:
-        """The page's `z` and `t` from 0. Like QuPath, take a lone unnamed axis for time."""
-        position = self._get_position()
-        if position.keys().isdisjoint("zt"):
-            return {"z": 0, "t": self.page - 1}
-        return {name: position.get(name, 0) for name in "zt"}
+        """The page's `z` and `t`, from 0."""
+        return self.metadata.get_plane(self.page)
 
     def find_page(self, z: int, t: int) -> int | None:
         """Return the page at `z` and `t`, or None if the stack has no such plane.
@@ -145,7 +142,7 @@ class Raster:
         if len(self.stack_axes) <= 1:
             is_inside = min(z, t) == 0 and max(z, t) < self.page_count
             return max(z, t) + 1 if is_inside else None
-        position, index = self._get_position() | {"z": z, "t": t}, 0
+        position, index = self.metadata.get_position(self.page) | {"z": z, "t": t}, 0
         for name, size, *_ in self.stack_axes:
             if position[name] not in range(size):
                 return None
@@ -226,10 +223,6 @@ class Raster:
             apply_orientation(values, self.orientation),
             None if valid_mask is None else apply_orientation(valid_mask, self.orientation),
         )
-
-    def _get_position(self) -> dict[str, int]:
-        indices = np.unravel_index(self.page - 1, [axis.size for axis in self.stack_axes] or 1)
-        return {axis.name: int(i) for axis, i in zip(self.stack_axes, indices, strict=False)}
 
     def _is_binary(self, band: int) -> bool:
         probes = [self.read_samples(window, [band]) for window in get_probe_windows(self.shape)]
