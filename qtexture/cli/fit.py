@@ -49,7 +49,7 @@ def run_command(args: argparse.Namespace) -> int:
         outputs.append(("report", Path(args.report)))
     prepare_outputs(outputs, [path for each in inputs for path in each.paths], args.force)
     training, usable = select_training_pages(inputs, args)
-    model, validation = fit_model(training, args, validate=False)
+    model, validation = fit_model(training, args, validate=True)
     model.save(args.output, force=args.force)
     print_message(
         f"learned {model.n_classes} classes from {len(training.pages)} of {len(inputs)} images"

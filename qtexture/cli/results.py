@@ -19,7 +19,6 @@ from ..io.chunks import ChunkSpool, MapLayout
 from ..io.metadata import SpatialMetadata
 from ..io.overwriting import OutputKind, check_replaceable
 from ..io.raster import Raster
-from ..io.units import METRES_PER_UNIT
 from ..io.writing import get_output_format, open_map_writer
 from ..tiling.sources import ImageSource
 from ..tiling.tiles import Tile
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _MAX_PREVIEW_SIDE = 1600
-_MAX_UNFAMILIAR_FRACTION = 0.5
 
 
 class TileResult(NamedTuple):
@@ -200,7 +198,7 @@ class ResultWriter:
         if valid_count == 0:
             self.result.notes.append(f"{name}: every pixel is masked, so every label is 0")
         fraction = None if unfamiliar_count is None else unfamiliar_count / max(valid_count, 1)
-        if fraction is not None and fraction > _MAX_UNFAMILIAR_FRACTION:
+        if fraction is not None and fraction > MAX_UNFAMILIAR_FRACTION:
             self.result.notes.append(
                 f"warning: {fraction:.0%} of {name} is unlike the training images, so its labels "
                 "may be wrong; fit on images like it, or with --normalize if the exposure differs"
@@ -247,6 +245,8 @@ class ResultWriter:
 
     def _complete_table(self, table: DataFrame, raster: Raster) -> DataFrame:
         """Add the file, the page and sizes in the file's unit, and number the bands as stored."""
+        from ..measure import add_physical_columns
+
         band_columns = {
             f"mean_band_{position}": f"mean_band_{band + 1}"
             for position, band in enumerate(raster.bands, 1)
@@ -256,13 +256,4 @@ class ResultWriter:
         if raster.page_count > 1:
             table.insert(0, "page", raster.page)
         table.insert(0, "file", str(self._job.input.image))
-        if unit := raster.metadata.length_unit:
-            metres = METRES_PER_UNIT[unit]
-            columns = {"physical_area": table["area_m2"] / metres**2, "area_unit": f"{unit}²"}
-            if "equivalent_diameter_m" in table:
-                columns["physical_diameter"] = table["equivalent_diameter_m"] / metres
-                columns["length_unit"] = unit
-            start = table.columns.get_loc("area_m2") + 1
-            for position, (name, values) in enumerate(columns.items(), start):
-                table.insert(position, name, values)
-        return table
+        return add_physical_columns(table, raster.metadata)
