@@ -18,7 +18,8 @@ from ._core.windows import Window, get_full_window
 from .io.atomic import PathLike
 from .io.metadata import SpatialMetadata
 from .io.reading import read_metadata
-from .io.units import PixelSize
+from .io.units import METRES_PER_UNIT, PixelSize
+from .tiling.tiles import MAX_UNFAMILIAR_FRACTION as MAX_UNFAMILIAR_FRACTION
 
 _RGB_COLUMNS = ("mean_red", "mean_green", "mean_blue")
 _EDGES = np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]  # top, left, bottom, right
@@ -108,6 +109,21 @@ def find_ignored_classes(
             )
         ignored.add(numbers_by_name.get(key) or int(key))
     return ignored
+
+
+def add_physical_columns(table: pd.DataFrame, metadata: SpatialMetadata) -> pd.DataFrame:
+    """Return a table of classes or objects with its sizes in the unit of `metadata` too."""
+    if (unit := metadata.length_unit) is None:
+        return table
+    metres, table = METRES_PER_UNIT[unit], table.copy()
+    columns = {"physical_area": table["area_m2"] / metres**2, "area_unit": f"{unit}²"}
+    if "equivalent_diameter_m" in table:
+        columns["physical_diameter"] = table["equivalent_diameter_m"] / metres
+        columns["length_unit"] = unit
+    start = table.columns.get_loc("area_m2") + 1
+    for position, (name, values) in enumerate(columns.items(), start):
+        table.insert(position, name, values)
+    return table
 
 
 class TileStatistics(NamedTuple):

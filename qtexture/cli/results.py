@@ -21,12 +21,14 @@ from ..io.overwriting import OutputKind, check_replaceable
 from ..io.raster import Raster
 from ..io.writing import get_output_format, open_map_writer
 from ..tiling.sources import ImageSource
-from ..tiling.tiles import Tile
+from ..tiling.tiles import MAX_UNFAMILIAR_FRACTION, Tile
 from .inputs import describe_page, is_large
 from .job import Job, JobResult
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from ..measure import TableAccumulator
 
 _MAX_PREVIEW_SIDE = 1600
 
@@ -171,7 +173,7 @@ class ResultWriter:
         accumulator, preview_rows = None, dict[int, list[tuple[Array, Array]]]()
         valid_count, unfamiliar_count = 0, None
         if self._args.table or self._args.report:
-            from ..measure import TableAccumulator, find_ignored_classes
+            from ..measure import TableAccumulator
 
             accumulator = TableAccumulator()
         if self._polygon_writer and raster.page_count > 1:
@@ -191,28 +193,39 @@ class ResultWriter:
                 unfamiliar_count = (unfamiliar_count or 0) + tile.unfamiliar_count
             advance(math.prod(get_window_shape(tile.window)))
 
-        name, legend = (
-            describe_page(raster.name, raster.page, raster.page_count > 1),
-            self._job.legend,
-        )
-        if valid_count == 0:
-            self.result.notes.append(f"{name}: every pixel is masked, so every label is 0")
         fraction = None if unfamiliar_count is None else unfamiliar_count / max(valid_count, 1)
-        if fraction is not None and fraction > MAX_UNFAMILIAR_FRACTION:
-            self.result.notes.append(
-                f"warning: {fraction:.0%} of {name} is unlike the training images, so its labels "
-                "may be wrong; fit on images like it, or with --normalize if the exposure differs"
-            )
+        self._add_notes(raster, valid_count, fraction)
         if accumulator:
-            ignored = find_ignored_classes(self._args.ignore_class, legend.names)
-            table = accumulator.create_table(legend.names, legend.classes, ignored)
-            if fraction is not None:
-                table["unfamiliar_fraction"] = fraction
-            self.result.table.append(self._complete_table(table, raster))
+            self._add_table(raster, accumulator, fraction)
         if self._args.objects:
             self._add_objects(index, raster, source)
         if preview_rows:
             self._add_overlay(list(preview_rows.values()))
+
+    def _add_notes(
+        self, raster: Raster, valid_count: int, unfamiliar_fraction: float | None
+    ) -> None:
+        name = describe_page(raster.name, raster.page, raster.page_count > 1)
+        if valid_count == 0:
+            self.result.notes.append(f"{name}: every pixel is masked, so every label is 0")
+        if unfamiliar_fraction is not None and unfamiliar_fraction > MAX_UNFAMILIAR_FRACTION:
+            self.result.notes.append(
+                f"warning: {unfamiliar_fraction:.0%} of {name} is unlike the training images, so "
+                "its labels may be wrong; fit on images like it, or with --normalize if the "
+                "exposure differs"
+            )
+
+    def _add_table(
+        self, raster: Raster, accumulator: TableAccumulator, unfamiliar_fraction: float | None
+    ) -> None:
+        from ..measure import find_ignored_classes
+
+        legend = self._job.legend
+        ignored = find_ignored_classes(self._args.ignore_class, legend.names)
+        table = accumulator.create_table(legend.names, legend.classes, ignored)
+        if unfamiliar_fraction is not None:
+            table["unfamiliar_fraction"] = unfamiliar_fraction
+        self.result.table.append(self._complete_table(table, raster))
 
     def _add_objects(self, index: int, raster: Raster, source: ImageSource) -> None:
         from ..objects import create_object_table, sum_objects
