@@ -52,7 +52,7 @@ def add_group_rows(table: pd.DataFrame, groups: Groups, statistic: str = "mean")
 
     A group with a missing set gets no row, and a missing value makes the group's value missing.
     """
-    rows = {}
+    rows: dict[str, pd.Series] = {}
     for title, names in groups.items():
         rows |= {name: table.loc[name] for name in names if name in table.index}
         if all(name in table.index for name in names):

@@ -21,7 +21,7 @@ def generate_grain_boundaries(side: int, seed: int) -> Sample:
     """Return Voronoi grains (class 1) with boundaries two pixels wide (class 2)."""
     rng = np.random.default_rng(seed)
     centres = rng.uniform(0, side, (max(side // GRAIN_SIZE, 2) ** 2, 2))
-    _, grains = KDTree(centres).query(np.dstack(np.indices((side, side))))
+    _, grains = KDTree(centres).query(np.moveaxis(np.indices((side, side)), 0, -1))
     return _render_sample(f"{seed:03}", find_boundaries(grains), rng)
 
 

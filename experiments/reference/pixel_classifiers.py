@@ -83,10 +83,20 @@ def create_forest(random_state: int = 0, sigma_min: float = 0.5) -> Peer:
 
 def create_boosted_trees(random_state: int = 0) -> Peer:
     """Create LightGBM's classifier, with 20 rounds of 15 leaves, on OpenCV's derivatives."""
-    options: dict[str, Any] = {"n_estimators": 20, "num_leaves": 15, "learning_rate": 0.3}
-    # The penalty bounds a leaf's value, which otherwise diverges at this learning rate.
-    options |= {"reg_lambda": 1, "n_jobs": cv2.getNumThreads(), "verbose": -1}
-    return Peer(compute_derivatives, partial(LGBMClassifier, random_state=random_state, **options))
+    create_classifier = partial(
+        LGBMClassifier,
+        n_estimators=20,
+        num_leaves=15,
+        learning_rate=0.3,
+        reg_lambda=1,  # bounds the values of nearly pure leaves
+        # A few strokes are often separable by one feature. These two make the trees use others.
+        colsample_bytree=0.3,
+        extra_trees=True,
+        n_jobs=cv2.getNumThreads(),
+        random_state=random_state,
+        verbose=-1,
+    )
+    return Peer(compute_derivatives, create_classifier)
 
 
 def compute_derivatives(image: Array) -> Array:

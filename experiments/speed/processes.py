@@ -43,8 +43,12 @@ def measure_processes(
 ) -> Iterator[Row]:
     """Yield the rows of the groups `PROCESS_GROUP` and `CHECKOUT_GROUP`."""
     sample = generate_marker_samples(512)["wide"]
-    inputs = {"mosaic": sample.image, "markers": sample.markers}
-    np.savez(directory / "inputs.npz", photograph=load_square_photograph(192), **inputs)
+    np.savez(
+        directory / "inputs.npz",
+        mosaic=sample.image,
+        markers=sample.markers,
+        photograph=load_square_photograph(192),
+    )
     _save_image(load_square_photograph(512), directory / "photograph.jpg")
 
     checkouts = {"current": ROOT, "baseline": baseline} if baseline else {"current": ROOT}

@@ -52,10 +52,10 @@ def test_speck_counts_as_an_object_unless_it_is_below_the_minimum_area():
 
 
 def test_objects_benchmark_counts_generated_particles(tmp_path):
-    objects.main(["--out", str(tmp_path), "--count", "1", "--methods", "boosted-trees"])
+    objects.main(["--out", str(tmp_path), "--count", "1", "--methods", "random-forest"])
     row = pd.read_csv(tmp_path / "objects_generated.csv").iloc[-1]
     assert row["count"] == pytest.approx(row["true_count"], rel=0.3)
-    assert "| generated | 0 of 1 | 2 | boosted-trees |" in (
+    assert "| generated | 0 of 1 | 2 | random-forest |" in (
         tmp_path / "objects_generated.md"
     ).read_text("utf-8")
 
