@@ -14,7 +14,6 @@ from .raster import ImageFileError, Raster, ReadOptions, check_same_size
 from .reading import open_stack
 
 ANNOTATION_SUFFIXES = (".geojson", ".json", ".shp", ".gpkg", ".roi", ".zip")
-GEOJSON_SUFFIXES = ANNOTATION_SUFFIXES
 SCAN_WINDOW_SHAPE = 2048, 2048  # for passes over a file that may be larger than memory
 
 

@@ -24,8 +24,6 @@ _ORIENTATIONS = {
 NO_UNIT, INCH, CENTIMETRE = 1, 2, 3  # the values of TIFF's ResolutionUnit
 _SCREEN_DPI = (72, 96)
 _MAX_NOMINAL_DPI = 200  # software writes 72 to 200 dpi without measuring anything
-_MAX_PROJECTION_AREA_ERROR = 0.01
-_GEOCENTRIC_CRS = "EPSG:4978"
 _MAX_PRINT_DPI = 2540  # 10 µm; a finer resolution is a microscope's
 
 
@@ -157,29 +155,6 @@ class SpatialMetadata:
         if self.pixel_size:
             return np.broadcast_to(np.prod(self.pixel_size.metres), get_window_shape(window))
         return ellipsoid.compute_pixel_areas(self.transform, self.crs, window)
-
-    def compute_pixel_areas(self, rows: Array, columns: Array | float) -> Array | None:
-        """Return the areas in m² of the pixels centred at these coordinates, if calibrated.
-
-        A projection's own scale is used where it is true to 1%. Elsewhere, as in geographic
-        coordinates and Web Mercator, the area is measured on the ellipsoid.
-        """
-        if self.length_unit is None:
-            return None
-        if self.pixel_size:
-            return np.full(len(rows), np.prod(self.pixel_size.metres))
-        from rasterio.warp import transform
-
-        offsets = np.array([[-0.5, 0.5, 0, 0], [0, 0, -0.5, 0.5]])[..., None]
-        x, y = np.broadcast_arrays(columns + offsets[0], rows + offsets[1])
-        x, y = self.transform @ (x.ravel(), y.ravel())
-        points = np.reshape(transform(self.crs, _GEOCENTRIC_CRS, x, y, 0 * x), (3, 4, -1))
-        normals = np.cross(points[:, 1] - points[:, 0], points[:, 3] - points[:, 2], axis=0)
-        areas = np.linalg.norm(normals, axis=0)
-        if not self.crs.is_projected:
-            return areas
-        nominal = abs(self.transform.determinant) * self.crs.linear_units_factor[1] ** 2
-        return np.where(abs(areas / nominal - 1) > _MAX_PROJECTION_AREA_ERROR, areas, nominal)
 
 
 def resolve_orientation(value: Any, metadata: SpatialMetadata) -> int:
