@@ -10,8 +10,8 @@ from ._core.arrays import Array
 from ._core.palette import ClassColors
 from ._core.threads import limit_blas_threads
 from ._core.validation import ClassNames, ParameterError, resolve_class_names
-from .methods.multiscale.left_out import predict_left_out
 from .methods.multiscale.pipeline import FitResult, convert_markers, locate_markers
+from .methods.multiscale.supervised import predict_left_out
 from .methods.multiscale.training_data import Example
 from .model import Model, create_model, fit_images
 

@@ -36,13 +36,11 @@ _ENTRY_NAMES: dict[type, tuple[str, ...]] = {
         "embedding_sigma",
         "pooling_length",
         "usual_difference",
+        "neighbourhood_gain",
     ),
-    types.KernelClassifier: (
-        "landmarks",
-        "landmark_radii",
-        "coefficients",
-        "class_biases",
-    ),
+    types.KernelExpansion: ("landmarks", "landmark_radii", "coefficients", "class_biases"),
+    types.PixelEmbedding: ("derivative_sigmas", "colour_sigma", "derivative_units", "pixel_gains"),
+    types.ColourClassifier: ("colour_centres", "colour_gains"),
     types.PatchModels: ("patch_whiteners", "patch_centres", "patch_log_scales"),
     types.DecoderParameters: (
         *("cell_penalty", "min_component_cells", "search_radius", "class_cost_weight"),
@@ -57,6 +55,7 @@ _ENTRY_NAMES: dict[type, tuple[str, ...]] = {
     types.ValueEncoding: ("data_type", "container", "full_scale", "low_value", "high_value"),
     types.LabelOverrides: ("override_digests", "override_numbers", "override_radius"),
 }
+_PIXEL_EXPANSION_NAMES = tuple(f"pixel_{name}" for name in _ENTRY_NAMES[types.KernelExpansion])
 
 
 class StoredModel(NamedTuple):
@@ -98,11 +97,18 @@ def _collect_entries(stored: StoredModel) -> dict[str, Any]:
         "class_colours": np.array(list(colors.values()), np.int64).reshape(-1, 3),
     }
     groups: list[Any] = [fitted.transform, fitted.overrides, profile.encoding]
-    groups += [model.grid, model.classifier, model.patch_models, model.decoder, model.anomaly]
-    groups += [getattr(model.classifier, "embedding", None)]
+    groups += [model.grid, model.patch_models, model.decoder, model.anomaly]
+    if isinstance(model.classifier, types.CellClassifier):
+        groups += [model.classifier.embedding, model.classifier.expansion]
+    else:
+        groups.append(model.classifier)
+    if isinstance(model.pixel_classifier, types.PixelClassifier):
+        groups.append(model.pixel_classifier.embedding)
+        entries |= zip(_PIXEL_EXPANSION_NAMES, model.pixel_classifier.expansion, strict=True)
+    else:
+        groups.append(model.pixel_classifier)
     for group in filter(None, groups):
-        fields = [value for value in group if not isinstance(value, tuple)]
-        entries |= zip(_ENTRY_NAMES[type(group)], fields, strict=True)
+        entries |= zip(_ENTRY_NAMES[type(group)], group, strict=True)
     return entries
 
 
@@ -145,20 +151,25 @@ def _read_arrays(content: bytes) -> Mapping[str, Any]:
 
 
 def _assemble_model(values: Mapping[str, Any]) -> StoredModel:
-    def build(group: Any, *leading: Any) -> Any:
-        names = _ENTRY_NAMES[group]
-        return group(*leading, *(values[name] for name in names)) if names[0] in values else None
+    def build(group: Any, names: tuple[str, ...] = ()) -> Any:
+        names = names or _ENTRY_NAMES[group]
+        return group(*(values[name] for name in names)) if names[0] in values else None
 
+    classifier, pixel_classifier = build(types.LinearClassifier), build(types.ColourClassifier)
+    if expansion := build(types.KernelExpansion):
+        classifier = types.CellClassifier(build(types.Embedding), expansion)
+    if expansion := build(types.KernelExpansion, _PIXEL_EXPANSION_NAMES):
+        pixel_classifier = types.PixelClassifier(build(types.PixelEmbedding), expansion)
     model = types.ClassModel(
         grid=build(types.Grid),
         bank=[values[f"bank_{level}"] for level in range(3)],
         energy_floor=values["energy_floor"],
-        classifier=build(types.LinearClassifier)
-        or build(types.KernelClassifier, build(types.Embedding)),
+        classifier=classifier,
         patch_models=build(types.PatchModels),
         decoder=build(types.DecoderParameters),
         temperature=values["temperature"],
         anomaly=build(types.AnomalyModel),
+        pixel_classifier=pixel_classifier,
     )
     profile = types.ImageProfile(
         build(types.ValueEncoding),

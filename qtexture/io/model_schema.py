@@ -20,6 +20,8 @@ _KINDS: dict[str, tuple[Any, float, float]] = {
     "digest": (np.uint64, 0, 2**64),
     "byte": (np.int64, 0, 255),
     "real": (np.float32, -1e30, 1e30),
+    "unit": (np.float32, 1e-30, 1e30),
+    "sigma": (np.float64, 0, 32),
     "double": (np.float64, -1e300, 1e300),
     "positive": (np.float64, 1e-300, 1e300),
     "constant": (np.float64, 0, 1e4),
@@ -35,9 +37,6 @@ _COMMON = {
     "band_radius": ("positive", "C"),
     **dict.fromkeys(["stride", "period", "cell_size", "block_size", "sample_step"], ("size", "")),
     "numbers": ("count", "K"),
-    "patch_whiteners": ("real", "KnwwD"),
-    "patch_centres": ("real", "Kn"),
-    "patch_log_scales": ("real", "K"),
     **dict.fromkeys(["search_radius", "edge_radius"], ("radius", "")),
     **dict.fromkeys(["cell_penalty", "min_component_cells", "class_cost_weight"], ("constant", "")),
     **dict.fromkeys(
@@ -65,6 +64,11 @@ _COMMON = {
     "coloured_classes": ("count", "O"),
     "class_colours": ("byte", "O3"),
 }
+_PATCHES = {
+    "patch_whiteners": ("real", "KnwwD"),
+    "patch_centres": ("real", "Kn"),
+    "patch_log_scales": ("real", "K"),
+}
 _LINEAR = {
     "prototype_weights": ("real", "PF"),
     "prototype_biases": ("real", "P"),
@@ -77,11 +81,23 @@ _KERNEL = {
     "embedding_sigma": ("constant", ""),
     "pooling_length": ("positive constant", ""),
     "usual_difference": ("positive constant", ""),
+    "neighbourhood_gain": ("constant", ""),
     "landmarks": ("real", "Mz"),
     "landmark_radii": ("real", "M"),
     "coefficients": ("real", "MK"),
     "class_biases": ("real", "K"),
 }
+_PIXEL_KERNEL = {
+    "derivative_sigmas": ("sigma", "s"),
+    "colour_sigma": ("sigma", ""),
+    "derivative_units": ("unit", "u"),
+    "pixel_gains": ("real", "g"),
+    "pixel_landmarks": ("real", "mg"),
+    "pixel_landmark_radii": ("real", "m"),
+    "pixel_coefficients": ("real", "mK"),
+    "pixel_class_biases": ("real", "K"),
+}
+_COLOUR = {"colour_centres": ("real", "KD"), "colour_gains": ("real", "KD")}
 _APPEARANCE = {
     "appearance_prototypes": ("real", "QF"),
     "appearance_whitener": ("real", "FF"),
@@ -138,7 +154,11 @@ def validate_entries(entries: Entries) -> dict[str, Any]:
     """Return the entries of a file of the current version."""
     values = {name: entries.read(name, *spec) for name, spec in _COMMON.items()}
     values |= entries.read_bank()
-    schema = _KERNEL if "landmarks" in entries.arrays else _LINEAR
+    if "colour_centres" in entries.arrays:
+        schema = _COLOUR
+    else:
+        schema = _PATCHES | (_KERNEL if "landmarks" in entries.arrays else _LINEAR)
+        schema |= _PIXEL_KERNEL if "pixel_landmarks" in entries.arrays else {}
     schema = schema | (_APPEARANCE if "appearance_prototypes" in entries.arrays else {})
     values |= {name: entries.read(name, *spec) for name, spec in schema.items()}
     offsets = values.get("prototype_offsets")
@@ -150,7 +170,14 @@ def validate_entries(entries: Entries) -> dict[str, Any]:
             values["period"] % values["cell_size"] == 0 and values["period"] <= 8 * values["stride"]
         ),
         "`sample_step` must be 1, 2 or 4": values["sample_step"] in (1, 2, 4),
-        "`edge_radius` must be at least 1": values["edge_radius"] >= 1,
+        "`block_size` must be 1 with costs on pixels": values["block_size"] == 1
+        or schema.keys().isdisjoint(["colour_centres", "pixel_landmarks"]),
+        "`derivative_units` and `pixel_gains` must have an entry for each feature": (
+            "pixel_landmarks" not in schema
+            or 4 * entries.sizes["s"]
+            == entries.sizes["u"]
+            == entries.sizes["g"] - entries.sizes["D"]
+        ),
         "`numbers` must be distinct": len(set(values["numbers"].tolist())) == entries.sizes["K"],
         "`pixel_size` must be empty or a pair": entries.sizes["S"] in (0, 2),
         "`channel_names` must be empty or name each band": entries.sizes["B"]
@@ -163,7 +190,7 @@ def validate_entries(entries: Entries) -> dict[str, Any]:
             or (offsets[0] == 0 and (np.diff(offsets, append=entries.sizes["P"]) > 0).all())
         ),
         "`landmarks` must have 3 columns for each of `embedding_axes`": (
-            offsets is not None or entries.sizes["z"] == 3 * entries.sizes["d"]
+            "landmarks" not in schema or entries.sizes["z"] == 3 * entries.sizes["d"]
         ),
     }
     for message, is_met in conditions.items():

@@ -1,4 +1,4 @@
-"""The decoder: from class costs on cells to labels on pixels. Every step is local."""
+"""The decoder: from class costs on cells or pixels to labels on blocks. Every step is local."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from .edges import compute_edge_penalties
 from .patches import PatchModels, compute_patch_costs
 from .working_image import Grid, WorkingImage
 
-_NO_LIMIT = 1e4  # nats: above the cost of any patch
+NO_COST_LIMIT = 1e4  # nats: above the cost of any patch
 
 
 class DecoderParameters(NamedTuple):
@@ -27,8 +27,8 @@ class DecoderParameters(NamedTuple):
     degrees_of_freedom: float  # of the patch models
     max_patch_cost: float  # nats per pixel; only models of format 1 have a limit
     block_penalty: float  # of a label change between blocks, where there is no edge
-    edge_radius: int  # blocks over which the usual colour difference is averaged
-    edge_floor: float  # added to the usual colour difference
+    edge_radius: int  # blocks over which colour differences are averaged; 0 ignores edges
+    edge_floor: float  # added to the mean colour difference
 
 
 class BlockLabels(NamedTuple):
@@ -46,7 +46,7 @@ def create_decoder(config: Config) -> DecoderParameters:
         search_radius=1,
         class_cost_weight=0,
         degrees_of_freedom=config.degrees_of_freedom,
-        max_patch_cost=_NO_LIMIT,
+        max_patch_cost=NO_COST_LIMIT,
         block_penalty=config.block_penalty,
         edge_radius=2 * config.lag - 1,  # a window about as wide as the lag of coarse cells
         edge_floor=config.pixel_noise,
@@ -55,6 +55,10 @@ def create_decoder(config: Config) -> DecoderParameters:
 
 def get_block_penalties(image: WorkingImage, grid: Grid, parameters: DecoderParameters) -> Array:
     """Return `compute_edge_penalties` of `image`, which is computed once."""
+    if parameters.edge_radius == 0:
+        return _fill_penalties(
+            image.get_block_means(grid.block_size).shape, parameters.block_penalty
+        )
     key = grid.block_size, parameters.block_penalty, parameters.edge_radius, parameters.edge_floor
     return image.memoize(
         key, lambda: compute_edge_penalties(image.get_block_means(grid.block_size), *key[1:])
@@ -65,25 +69,72 @@ def label_cells(costs: Array, penalty: float) -> Array:
     """Return the (H, W) Potts labelling of (H, K, W) `costs` with a uniform `penalty`."""
     if penalty == 0:
         return costs.argmin(1).astype(np.int32)
-    penalties = np.full((len(costs), len(STEPS), costs.shape[2]), penalty, np.float32)
-    return solve_potts(costs, penalties)[0]
+    return solve_potts(costs, _fill_penalties(costs[:, 0].shape, penalty))[0]
+
+
+def _fill_penalties(shape: tuple[int, ...], penalty: float) -> Array:
+    return np.full((shape[0], len(STEPS), shape[1]), penalty, np.float32)
+
+
+def add_cell_costs(pixel_costs: Array | None, cell_costs: Array) -> Array:
+    """Add `cell_costs`, interpolated, to `pixel_costs` in place. Without those, return them."""
+    if pixel_costs is None:
+        return cell_costs
+    pixel_costs += _upsample_costs(cell_costs, len(pixel_costs) // len(cell_costs))
+    return pixel_costs
 
 
 def decode_costs(
     image: WorkingImage,
     grid: Grid,
     costs: Array,
-    patch_models: PatchModels,
+    patch_models: PatchModels | None,
     parameters: DecoderParameters,
 ) -> BlockLabels:
-    """Label the cells of `image` from their (H, K, W) class `costs`, and then its blocks."""
+    """Label the blocks of `image` from (H, K, W) class `costs`.
+
+    Costs on cells first label the cells, which limits the classes that a block may take.
+    """
     if costs.shape[1] == 1:
         shape = [side // grid.block_size for side in image.values.shape[:2]]
         return BlockLabels(np.zeros(shape, np.int32), np.ones(shape, np.float32))
+    if len(costs) == len(image.values):
+        return _decode_pixels(image, grid, costs, patch_models, parameters)
+    assert patch_models is not None
     weighted = costs * image.get_cell_weights(grid.cell_size)[:, None]
     cells = label_cells(weighted if parameters.cell_penalty else costs, parameters.cell_penalty)
     cells = _remove_small_components(cells, parameters.min_component_cells)
     return decode_blocks(image, grid, cells, weighted, patch_models, parameters)
+
+
+def _decode_pixels(
+    image: WorkingImage,
+    grid: Grid,
+    costs: Array,
+    patch_models: PatchModels | None,
+    parameters: DecoderParameters,
+) -> BlockLabels:
+    """Label each pixel with any class."""
+    if patch_models is not None:
+        is_valid = image.get_cell_weights(grid.cell_size) > 0
+        slot_to_label = np.indices((len(is_valid), costs.shape[1], is_valid.shape[1]))[1]
+        costs = np.float32(parameters.class_cost_weight) * costs
+        costs += compute_patch_costs(
+            image.values,
+            patch_models,
+            slot_to_label,
+            is_valid,
+            grid,
+            parameters.degrees_of_freedom,
+            parameters.max_patch_cost,
+        )
+    labels, margins = solve_potts(costs, get_block_penalties(image, grid, parameters))
+    return BlockLabels(labels, _limit_margins(margins, parameters))
+
+
+def _limit_margins(margins: Array, parameters: DecoderParameters) -> Array:
+    """Return positive `margins` that do not depend on the cost of a forbidden class."""
+    return np.minimum(margins, 2 * len(STEPS) * parameters.block_penalty) + 1
 
 
 def decode_blocks(
@@ -120,7 +171,7 @@ def decode_blocks(
     ).astype(np.int32)
     return BlockLabels(
         _remove_small_components(labels, parameters.min_component_cells * factor**2),
-        np.minimum(margins, 2 * len(STEPS) * parameters.block_penalty) + 1,
+        _limit_margins(margins, parameters),
     )
 
 

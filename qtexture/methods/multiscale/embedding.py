@@ -1,4 +1,4 @@
-"""The space in which the kernel classifier measures distance: cell features at three supports."""
+"""Class costs on cells, from the cell features' principal components at three supports."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,7 @@ from ..._core.jit import inner, nonallocating
 from ...stages.smoothing import gaussian_blur
 from .config import Config
 from .features import project_features, sample_sites
-
-_NEIGHBOURHOOD_GAIN = 1.5  # restores the variance that smoothing removes
+from .kernel_ridge import KernelExpansion
 
 
 class Embedding(NamedTuple):
@@ -20,30 +19,27 @@ class Embedding(NamedTuple):
     axes: Array  # (F, d)
     sigma: float  # of the neighbourhood, in cells
     pooling_length: float  # of the edge-aware mean, in cells
-    usual_difference: float  # the mean distance between adjacent cells, which scales the edges
+    mean_adjacent_distance: float  # between cells; it scales the edges
+    neighbourhood_gain: float = 1.5  # restores the variance that smoothing removes
 
     def transform(self, features: Array) -> Array:
         """Return (H, W, 3d): the components of log `features`, and their two means."""
-        own = project_features(features, self.axes)
-        own -= self.mean @ self.axes
-        neighbourhood = _NEIGHBOURHOOD_GAIN * gaussian_blur(own, self.sigma)
-        context = smooth_within_edges(own, self.usual_difference, self.pooling_length)
-        return np.concatenate([own, neighbourhood, context], 2)
+        components = project_features(features, self.axes)
+        components -= self.mean @ self.axes
+        neighbourhood = self.neighbourhood_gain * gaussian_blur(components, self.sigma)
+        context = smooth_within_edges(components, self.mean_adjacent_distance, self.pooling_length)
+        return np.concatenate([components, neighbourhood, context], 2)
 
 
-def fit_embedding(
-    maps: list[Array], weights: list[Array], axes: Array, config: Config
-) -> Embedding:
-    """Fit the embedding along `axes` to the cells of positive weight in the log feature `maps`."""
-    mean = compute_mean_vector(sample_sites(maps, weights, config.sample_count))
-    differences = sample_sites(
-        [np.diff(values[::5] @ axes, axis=1) for values in maps],
-        [values[::5, 1:] for values in weights],
-        config.sample_count,
-    )
-    usual_difference = float(np.linalg.norm(differences, axis=1).sum()) / max(len(differences), 1)
-    pooling_length = 1e-3 if "pooling" in config.disabled_stages else config.lag * config.sigma
-    return Embedding(mean, axes, config.sigma, pooling_length, max(usual_difference, 0.01))
+class CellClassifier(NamedTuple):
+    """Class costs on cells."""
+
+    embedding: Embedding
+    expansion: KernelExpansion
+
+    def compute_costs(self, features: Array) -> Array:
+        """Return the (H, K, W) class costs of (H, W, F) log `features`."""
+        return self.expansion.evaluate(self.embedding.transform(features).swapaxes(1, 2))
 
 
 def fit_principal_axes(
@@ -90,13 +86,13 @@ def _filter_recursively(
             _filter_line(values, feedback[axis], first, step, height if axis else width)
 
 
-def smooth_within_edges(values: Array, usual_difference: float, length: float) -> Array:
+def smooth_within_edges(values: Array, edge_scale: float, length: float) -> Array:
     """Smooth (H, W, C) `values` by the recursive domain transform (Gastal and Oliveira 2011).
 
-    The feedback between neighbours is exp(-(1 + (distance / usual_difference)²) / length).
+    The feedback between neighbours is exp(-(1 + (distance / edge_scale)²) / length).
     """
     out = np.array(values, np.float32, order="C")
     flat = out.reshape(-1, out.shape[2])
     feedback = np.zeros((2, len(flat)), np.float32)
-    _filter_recursively(flat, out.shape[1], usual_difference**-2.0, float(length), feedback)
+    _filter_recursively(flat, out.shape[1], edge_scale**-2.0, float(length), feedback)
     return out

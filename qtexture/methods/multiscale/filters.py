@@ -46,3 +46,23 @@ def create_filters(window: int, channel_count: int) -> Array:
         ],
         np.float32,
     )
+
+
+@functools.cache
+def create_symmetrizer(windows: tuple[int, ...], channel_count: int) -> Array:
+    """Return the (F, F) matrix that averages each cell feature over flips and quarter turns.
+
+    Those permute the filters of a level, up to a sign that the rectification removes.
+    """
+    blocks = [np.eye(channel_count)]
+    for window in filter(None, windows):
+        filters = create_filters(window, channel_count)[:-SPOT_FILTER_COUNT]
+        turns = [np.rot90(filters, count, (1, 2)) for count in range(4)]
+        transformed = np.array(turns + [each[:, ::-1] for each in turns])
+        is_match = abs(np.einsum("iyxc,tjyxc->tij", filters, transformed)) > 0.999
+        blocks += [is_match.mean(0) / is_match.mean(0).sum(1), np.eye(SPOT_FILTER_COUNT)]
+    starts = np.cumsum([0, *map(len, blocks)])
+    matrix = np.zeros((starts[-1], starts[-1]), np.float32)
+    for start, block in zip(starts, blocks, strict=False):
+        matrix[start : start + len(block), start : start + len(block)] = block
+    return matrix

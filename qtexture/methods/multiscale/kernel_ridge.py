@@ -1,84 +1,182 @@
-"""Kernel ridge regression of class indicators, with the kernel -|x - y|."""
+"""Kernel ridge regression with the kernel -|x - y|, on a few landmarks (the Nyström method)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array
-from ..._core.threads import map_parallel
-from .config import Config
-from .embedding import Embedding
+from ..._core.arrays import Array, as_contiguous
+from ..._core.jit import inner, serial
+from ..._core.simd import LANES, fast_min, load, load_scalar, splat, sqrt_lanes, store
+from ..._core.threads import run_by_size
 
-_UNLIMITED_RADIUS = 1e9
-_CHUNK_SIZE = 2**17  # distances at a time, which stay in the cache
+UNLIMITED_RADIUS = 1e9
+_RUN_LENGTH = 2 * LANES  # points that the kernel evaluates at once
+_GROUP_SIZE = 4  # landmarks that the kernel evaluates at once
+_NUGGET = 0.01  # the distance of a landmark from itself in the penalty, for duplicate landmarks
 
 
-class KernelClassifier(NamedTuple):
-    """cost_k(z) = biases[k] + sum over j of coefficients[j, k] min(d_j, radii[j]).
+class KernelExpansion(NamedTuple):
+    """cost_k(z) = biases[k] + sum_j coefficients[j, k] min(|z - landmarks[j]|, radii[j])."""
 
-    d_j is |z - landmarks[j]|. A landmark of small radius corrects the costs near it.
-    """
-
-    embedding: Embedding
     landmarks: Array  # (M, d)
-    radii: Array  # (M,)
+    radii: Array  # (M,): only models of format 2 have limited radii
     coefficients: Array  # (M, K)
     biases: Array  # (K,)
 
-    def compute_costs(self, features: Array) -> Array:
-        """Return the (H, K, W) class costs of (H, W, F) log `features`."""
-        return self.compute_embedded_costs(self.embedding.transform(features))
-
-    def compute_embedded_costs(self, embedded: Array) -> Array:
-        """Return the (H, K, W) class costs of (H, W, d) embedded cells."""
-        points, landmarks = embedded.reshape(-1, embedded.shape[2]), _augment(self.landmarks, True)
-        step = max(_CHUNK_SIZE // len(landmarks), 64)
-        first = int(np.append(self.radii < _UNLIMITED_RADIUS, True).argmax())  # correction
-
-        def evaluate(start: int) -> Array:
-            squares = landmarks @ _augment(points[start : start + step], False).T
-            distances = np.sqrt(np.abs(squares, out=squares), out=squares)
-            np.minimum(distances[first:], self.radii[first:, None], out=distances[first:])
-            return self.coefficients.T @ distances
-
-        costs = (
-            np.hstack(map_parallel(evaluate, range(0, len(points), step))) + self.biases[:, None]
-        )
-        return np.ascontiguousarray(costs.reshape(-1, *embedded.shape[:2]).swapaxes(0, 1))
-
-    def create_correction(
-        self, samples: Array, labels: Array, radius: float, depth: float
-    ) -> KernelClassifier:
-        """Return costs of -`depth` for `labels` at embedded `samples`, and of 0 from `radius`."""
-        depths = np.float32(depth) * (labels[:, None] == np.arange(len(self.biases)))
-        radii = np.full(len(labels), radius, np.float32)
-        return KernelClassifier(
-            self.embedding, samples, radii, depths / np.float32(radius), -depths.sum(0)
-        )
-
-    def add_costs(self, other: KernelClassifier) -> KernelClassifier:
-        """Return the classifier whose costs are the sum of these and those of `other`."""
-        return KernelClassifier(
-            self.embedding,
-            np.vstack([self.landmarks, other.landmarks]),
-            np.append(self.radii, other.radii),
-            np.vstack([self.coefficients, other.coefficients]),
-            self.biases + other.biases,
-        )
+    def evaluate(self, planes: Array) -> Array:
+        """Return the (H, K, W) costs of (H, d, W) `planes`, rounded alike at every position."""
+        height, _, width = planes.shape
+        if width < _RUN_LENGTH:
+            padded = np.pad(planes, [(0, 0), (0, 0), (0, _RUN_LENGTH - width)])
+            return as_contiguous(self.evaluate(padded)[..., :width])
+        count, dimension = self.landmarks.shape
+        table = np.zeros((count + -count % _GROUP_SIZE, dimension + 2), np.float32)
+        table[:count, :dimension] = -2 * self.landmarks
+        table[:count, dimension] = np.vecdot(self.landmarks, self.landmarks)
+        table[:count, dimension + 1] = self.radii
+        weights = np.zeros((len(self.biases), len(table)), np.float32)
+        weights[:, :count] = self.coefficients.T
+        out = np.empty((height, len(self.biases), width), np.float32)
+        arguments = as_contiguous(planes), table, weights, as_contiguous(self.biases), out
+        run_by_size(_evaluate_rows, height, planes.size, *arguments)
+        return out
 
 
-def _augment(points: Array, is_landmark: bool) -> Array:
-    """Return (x, |x|², 1), or (-2 y, 1, |y|²) for a landmark: their product is |x - y|²."""
-    out = np.empty((len(points), points.shape[1] + 2), np.float32)
-    out[:, :-2] = -2 * points if is_landmark else points
-    out[:, is_landmark - 2], out[:, -1 - is_landmark] = np.einsum("nd,nd->n", points, points), 1
-    return out
+@inner
+def _store_distances(out: Array, index: int, table: Array, row: int, left: Any, right: Any) -> None:
+    """Store the distances of a run from landmark `row`, given their squares less its own norm."""
+    end = (row + 1) * table.shape[1]
+    norm, radius = splat(load_scalar(table, end - 2)), splat(load_scalar(table, end - 1))
+    zero = splat(np.float32(0))
+    store(out, index, fast_min(sqrt_lanes(-fast_min(-(left + norm), zero)), radius))
+    store(out, index + LANES, fast_min(sqrt_lanes(-fast_min(-(right + norm), zero)), radius))
+
+
+@serial
+def _evaluate_rows(
+    start: int, stop: int, planes: Array, table: Array, weights: Array, biases: Array, out: Array
+) -> None:
+    """A row of `table` is (-2 y, |y|², radius) for a landmark y, and `weights` is (K, M)."""
+    dimension, width = planes.shape[1:]
+    count, pitch = table.shape
+    points = np.empty(dimension * _RUN_LENGTH, np.float32)
+    distances = np.empty(count * _RUN_LENGTH, np.float32)
+    zero = splat(np.float32(0))
+    for y in range(start, stop):
+        for run_start in range(0, width, _RUN_LENGTH):
+            x = min(run_start, width - _RUN_LENGTH)  # the last run overlaps the previous one
+            left_norm = right_norm = zero
+            for i in range(dimension):
+                source = (y * dimension + i) * width + x
+                left, right = load(planes, source), load(planes, source + LANES)
+                store(points, i * _RUN_LENGTH, left)
+                store(points, i * _RUN_LENGTH + LANES, right)
+                left_norm, right_norm = left_norm + left * left, right_norm + right * right
+            for j in range(0, count, _GROUP_SIZE):
+                a0 = b0 = c0 = d0 = left_norm
+                a1 = b1 = c1 = d1 = right_norm
+                for i in range(dimension):
+                    left = load(points, i * _RUN_LENGTH)
+                    right = load(points, i * _RUN_LENGTH + LANES)
+                    w = splat(load_scalar(table, j * pitch + i))
+                    a0, a1 = a0 + w * left, a1 + w * right
+                    w = splat(load_scalar(table, (j + 1) * pitch + i))
+                    b0, b1 = b0 + w * left, b1 + w * right
+                    w = splat(load_scalar(table, (j + 2) * pitch + i))
+                    c0, c1 = c0 + w * left, c1 + w * right
+                    w = splat(load_scalar(table, (j + 3) * pitch + i))
+                    d0, d1 = d0 + w * left, d1 + w * right
+                _store_distances(distances, j * _RUN_LENGTH, table, j, a0, a1)
+                _store_distances(distances, (j + 1) * _RUN_LENGTH, table, j + 1, b0, b1)
+                _store_distances(distances, (j + 2) * _RUN_LENGTH, table, j + 2, c0, c1)
+                _store_distances(distances, (j + 3) * _RUN_LENGTH, table, j + 3, d0, d1)
+            for k in range(len(biases)):
+                a0 = a1 = splat(biases[k])
+                b0 = b1 = zero
+                for j in range(0, count, 2):
+                    source = j * _RUN_LENGTH
+                    w = splat(load_scalar(weights, k * count + j))
+                    a0 = a0 + w * load(distances, source)
+                    a1 = a1 + w * load(distances, source + LANES)
+                    w = splat(load_scalar(weights, k * count + j + 1))
+                    b0 = b0 + w * load(distances, source + _RUN_LENGTH)
+                    b1 = b1 + w * load(distances, source + _RUN_LENGTH + LANES)
+                target = (y * len(biases) + k) * width + x
+                store(out, target, a0 + b0)
+                store(out, target + LANES, a1 + b1)
 
 
 def compute_distances(points: Array, landmarks: Array) -> Array:
-    """Return the (N, M) Euclidean distances, by one matrix product."""
-    squares = _augment(points, False) @ _augment(landmarks, True).T
+    """Return the (N, M) Euclidean distances in float64, by one matrix product."""
+    points, landmarks = points.astype(float), landmarks.astype(float)
+    squares = points @ (-2 * landmarks.T)
+    squares += np.vecdot(points, points)[:, None]
+    squares += np.vecdot(landmarks, landmarks)
     return np.sqrt(np.abs(squares, out=squares), out=squares)
+
+
+class RidgeProblem:
+    """Minimize sum of w |D a + b - target|² - `shrinkage` aᵀ L a, subject to sum(a) = 0.
+
+    D has the distances of the `samples` from the landmarks, and L those between the landmarks.
+    A solution is (M + 1, K): the coefficients a, and then the biases b.
+    """
+
+    def __init__(self, samples: Array, landmark_indices: Array, shrinkage: float) -> None:
+        self.landmarks, count = samples[landmark_indices], len(landmark_indices)
+        self.design = self.compute_design(samples)
+        # The last row and column belong to the constraint's Lagrange multiplier.
+        self._penalty = np.zeros((count + 2, count + 2))
+        self._penalty[:count, :count] = -shrinkage * self.design[landmark_indices, :count]
+        np.fill_diagonal(self._penalty[:count, :count], shrinkage * _NUGGET)
+        self._penalty[count, count] = 1e-9  # keeps a system without samples solvable
+        self._penalty[-1, :count] = self._penalty[:count, -1] = 1
+
+    def compute_design(self, samples: Array) -> Array:
+        """Return (N, M + 1): the matrix whose product with a solution has the scores."""
+        return np.column_stack([compute_distances(samples, self.landmarks), np.ones(len(samples))])
+
+    def solve(self, targets: Array, weights: Array) -> Array:
+        """Return the solution for (N, K) `targets` with (N,) `weights`."""
+        gram, moments = self._accumulate(targets, weights)
+        return np.linalg.solve(gram + self._penalty, moments)[:-1]
+
+    def solve_left_out(
+        self, targets: Array, weights: Array, folds: Array, fold_count: int
+    ) -> tuple[Array, Array]:
+        """Return the solution, and (`fold_count`, M + 1, K): those without each fold of samples.
+
+        The samples of the fold `fold_count` are never left out.
+        """
+        parts = [self._accumulate(targets, weights * (folds == i)) for i in range(fold_count + 1)]
+        grams, moments = map(np.array, zip(*parts, strict=True))
+        gram, total = grams.sum(0) + self._penalty, moments.sum(0)
+        grams[-1], moments[-1] = 0, 0  # so that the last solution leaves nothing out
+        solutions = np.linalg.solve(gram - grams, total - moments)[:, :-1]
+        return solutions[-1], solutions[:-1]
+
+    def score_left_out(self, solutions: Array, folds: Array) -> Array:
+        """Return each sample's (N, K) scores by the solution without its fold."""
+        return (self.design @ solutions)[folds, np.arange(len(folds))]
+
+    def create_expansion(self, solution: Array) -> KernelExpansion:
+        """Return the expansion whose costs are the negated scores of `solution`."""
+        costs = (-solution).astype(np.float32)
+        radii = np.full(len(self.landmarks), UNLIMITED_RADIUS, np.float32)
+        return KernelExpansion(self.landmarks, radii, costs[:-1], costs[-1])
+
+    def _accumulate(self, targets: Array, weights: Array) -> tuple[Array, Array]:
+        """Return both sides of the normal equations, with zeros for the constraint."""
+        (rows,) = np.nonzero(weights)
+        roots = np.sqrt(weights[rows, None])
+        design = self.design[rows] * roots
+        gram, moments = (
+            np.zeros_like(self._penalty),
+            np.zeros((len(self._penalty), targets.shape[1])),
+        )
+        gram[:-1, :-1] = design.T @ design
+        moments[:-1] = design.T @ (targets[rows] * roots)
+        return gram, moments
 
 
 def select_evenly(labels: Array, count: int) -> Array:
@@ -89,19 +187,3 @@ def select_evenly(labels: Array, count: int) -> Array:
     ranks = np.arange(len(classes)) - (quotas.cumsum() - quotas)[classes]
     positions = ((ranks + 0.5) * sizes[classes] / quotas[classes]).astype(int)
     return order[(sizes.cumsum() - sizes)[classes] + positions]
-
-
-def fit_kernel_classifier(
-    embedding: Embedding, samples: Array, labels: Array, config: Config
-) -> KernelClassifier:
-    """Fit to (N, d) embedded `samples` with `labels` 0 to K - 1."""
-    chosen = select_evenly(labels, config.sample_count // 4)
-    landmarks, count = samples[chosen], len(chosen)
-    # Solve (D - shrinkage I) a + b = -indicators, with sum(a) = 0.
-    system, right = np.ones((count + 1, count + 1)), np.zeros((count + 1, labels.max() + 1))
-    system[:count, :count] = compute_distances(landmarks, landmarks)
-    np.fill_diagonal(system, np.append(np.full(count, -config.shrinkage), 0))
-    right[np.arange(count), labels[chosen]] = -1
-    solution = np.linalg.solve(system, right).astype(np.float32)
-    radii = np.full(count, _UNLIMITED_RADIUS, np.float32)
-    return KernelClassifier(embedding, landmarks, radii, solution[:count], solution[count])

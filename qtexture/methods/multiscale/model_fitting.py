@@ -1,13 +1,11 @@
 """The class models, fitted to training labels: linear ones to maps, and a kernel one to markers."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..._core.arrays import Array
 from ...stages.morphology import find_interior
 from ...stages.smoothing import gaussian_blur
-from .class_model import ClassModel, Decoding
+from .class_model import ClassModel, Fit
 from .decoding import DecoderParameters, create_decoder
 from .discriminants import (
     LinearClassifier,
@@ -15,19 +13,10 @@ from .discriminants import (
     fit_linear_classifier,
     split_groups,
 )
-from .kernel_ridge import KernelClassifier, fit_kernel_classifier, select_evenly
+from .kernel_ridge import select_evenly
 from .patches import compute_patch_moments, fit_patch_models, get_patch_window
 from .training import TrainingSet
 from .working_image import Grid
-
-
-class Fit(NamedTuple):
-    """A class model, its result on each training image, and the block labels that it learned."""
-
-    model: ClassModel
-    decodings: list[Decoding]
-    training: TrainingSet
-    training_labels: list[Array] | None = None
 
 
 def fit_compact(
@@ -95,58 +84,6 @@ def fit_dispersed(training: TrainingSet, grid: Grid, cells: list[Array]) -> Fit:
     return _complete_fit(training, grid, classifier._replace(sigma=sigma), costs, cells, decoder)
 
 
-def fit_marked_cells(
-    training: TrainingSet, grid: Grid, sites: Array, labels: Array
-) -> KernelClassifier:
-    """Return the kernel classifier of the cells `sites` of `grid`, which have `labels`."""
-    samples = gather_sites(training.get_embedded_cells(grid), sites)
-    return fit_kernel_classifier(training.get_embedding(grid), samples, labels, training.config)
-
-
-def fit_kernel_model(training: TrainingSet, sites: Array, labels: Array) -> Fit:
-    """Fit the kernel classifier to the fine cells `sites`, to keep thin and small parts."""
-    config, grid = training.config, training.fine_grid
-    embedded = training.get_embedded_cells(grid)
-    classifier = fit_marked_cells(training, grid, sites, labels)
-    costs = [classifier.compute_embedded_costs(values) for values in embedded]
-    classes = np.concatenate([values.argmin(1) for values in costs], axis=None)
-    # Every class has equally many landmarks, so restore a part of its prior probability: less
-    # for several images, between which the areas vary, and for very few samples.
-    fractions = np.bincount(classes, minlength=labels.max() + 1) / len(classes)
-    weight = config.prior_weight / len(costs) * min(len(labels) / config.codebook_size, 1)
-    prior_costs = (-weight * np.log(fractions + 0.01)).astype(np.float32)
-    classes[sites] = labels
-    parts = np.split(classes, np.cumsum([values[:, 0].size for values in costs])[:-1])
-    return _complete_fit(
-        training,
-        grid,
-        classifier._replace(biases=classifier.biases + prior_costs),
-        [values + prior_costs[:, None] for values in costs],
-        [part.reshape(len(values), -1) for part, values in zip(parts, costs, strict=True)],
-        create_decoder(config)._replace(
-            cell_penalty=0, min_component_cells=0, class_cost_weight=config.class_cost_weight
-        ),
-    )
-
-
-def correct_fit(fit: Fit, sites: Array, labels: Array) -> Fit:
-    """Return the kernel `fit`, changed only near the features of `sites` to give `labels`."""
-    model, training, config = fit.model, fit.training, fit.training.config
-    assert isinstance(model.classifier, KernelClassifier)
-    embedded = training.get_embedded_cells(model.grid)
-    radius = config.correction_radius * model.classifier.embedding.usual_difference
-    depth = config.block_penalty / config.class_cost_weight  # pays for a change of label
-    correction = model.classifier.create_correction(
-        gather_sites(embedded, sites), labels, radius, depth
-    )
-    model = model._replace(classifier=model.classifier.add_costs(correction))
-    costs = [
-        decoding.costs + correction.compute_embedded_costs(values)
-        for decoding, values in zip(fit.decodings, embedded, strict=True)
-    ]
-    return Fit(model, list(map(model.decode, training.images, costs, strict=True)), training)
-
-
 def gather_sites(maps: list[Array], sites: Array) -> Array:
     """Return the vectors at `sites`, which index the concatenated cells of all `maps`."""
     flat = [values.reshape(-1, values.shape[2]) for values in maps]
@@ -163,7 +100,7 @@ def gather_sites(maps: list[Array], sites: Array) -> Array:
 def _complete_fit(
     training: TrainingSet,
     grid: Grid,
-    classifier: LinearClassifier | KernelClassifier,
+    classifier: LinearClassifier,
     costs: list[Array],
     cells: list[Array],
     decoder: DecoderParameters,
@@ -172,7 +109,7 @@ def _complete_fit(
     config, class_count = training.config, costs[0].shape[1]
     interiors = list(map(find_interior, cells))
     classes, is_interior = (np.concatenate(maps, axis=None) for maps in (cells, interiors))
-    is_wide = isinstance(classifier, LinearClassifier) and all(
+    is_wide = all(
         2 * np.bincount(classes, is_interior, class_count) > np.bincount(classes, None, class_count)
     )
     arguments = class_count, get_patch_window(training.channel_count, is_wide, config)

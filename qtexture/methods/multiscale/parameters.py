@@ -4,12 +4,13 @@ from .adaptation import ImageProfile, ValueEncoding
 from .anomaly import AnomalyModel
 from .class_model import ClassModel
 from .decoding import DecoderParameters
-from .discriminants import LinearClassifier
-from .embedding import Embedding
+from .discriminants import ColourClassifier, LinearClassifier
+from .embedding import CellClassifier, Embedding
 from .intensity import ChannelTransform
-from .kernel_ridge import KernelClassifier
+from .kernel_ridge import KernelExpansion
 from .overrides import LabelOverrides
 from .patches import PatchModels
+from .pixel_classifier import PixelClassifier, PixelEmbedding
 from .prediction import FittedModel
 from .working_image import Grid
 
@@ -24,7 +25,11 @@ __all__ = [
     "DecoderParameters",
     "Embedding",
     "Grid",
-    "KernelClassifier",
+    "CellClassifier",
+    "ColourClassifier",
+    "KernelExpansion",
+    "PixelClassifier",
+    "PixelEmbedding",
     "LinearClassifier",
     "PatchModels",
 ]

@@ -23,14 +23,13 @@ from ...stages.labels import count_labels, rank_by_area
 from ...stages.morphology import upsample_labels
 from .. import DEFAULT_METHOD, METHODS
 from .anomaly import fit_anomaly_model
+from .class_model import Fit
 from .config import DEFAULTS, Config
 from .features import get_cell_statistics
-from .markers import Markers
-from .model_fitting import Fit
 from .overrides import NO_OVERRIDES, LabelOverrides, create_overrides, read_digests
 from .partition import ClassCountBounds
 from .prediction import FittedModel, KnownImage, Predictor, create_predictor
-from .supervised import fit_supervised
+from .supervised import Markers, fit_supervised
 from .training_data import (
     MAX_WHOLE_PIXELS,
     Example,
@@ -171,7 +170,7 @@ def _fit_without_markers(data: TrainingData, options: FitOptions) -> FitResult:
     n_classes = options.n_classes
     bounds = ClassCountBounds(n_classes or 1, n_classes or MAX_CLASSES, options.detail)
     fit = fit_unsupervised(data.training, bounds)
-    indices = np.arange(len(fit.model.patch_models.centres))
+    indices = np.arange(fit.model.class_count)
     result = _assemble_result(fit, data, options, indices + 1, NO_OVERRIDES)
     areas = _measure_areas(result)
     if n_classes and not areas.all():

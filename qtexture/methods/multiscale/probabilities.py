@@ -25,21 +25,22 @@ def compute_probabilities(
     The class of `labels` (H, W) is then made the most probable, at the expense of the others.
     """
     indicators = block_labels[..., None] == np.arange(costs.shape[1])
-    fractions = compute_block_means(indicators.astype(np.float32), grid.blocks_per_cell)
-    logits = gaussian_blur(fractions / 2 - costs.swapaxes(1, 2), 4 / grid.cell_size) / np.float32(
-        temperature
-    )
+    blocks_per_site = len(block_labels) // len(costs)
+    site_size = blocks_per_site * grid.block_size
+    fractions = compute_block_means(indicators.astype(np.float32), blocks_per_site)
+    logits = gaussian_blur(fractions / 2 - costs.swapaxes(1, 2), min(4 / site_size, 1))
+    logits /= np.float32(temperature)
     weights = np.exp(logits - logits.max(2, keepdims=True))
     probabilities = upsample_map(
-        weights / weights.sum(2, keepdims=True), grid.factor * grid.cell_size, labels.shape
+        weights / weights.sum(2, keepdims=True), grid.factor * site_size, labels.shape
     )
     flat = probabilities.reshape(labels.size, -1)
-    own = flat[np.arange(labels.size), labels.ravel()]
-    (pixels,) = np.nonzero(own < 0.501)
+    label_probabilities = flat[np.arange(labels.size), labels.ravel()]
+    (pixels,) = np.nonzero(label_probabilities < 0.501)
     rows = flat[pixels]
     rows[np.arange(len(pixels)), labels.ravel()[pixels]] = 0
     rows[np.arange(len(pixels)), labels.ravel()[pixels]] = np.maximum(
-        own[pixels], 1.002 * rows.max(1)
+        label_probabilities[pixels], 1.002 * rows.max(1)
     )
     flat[pixels] = rows / rows.sum(1, keepdims=True)
     return probabilities

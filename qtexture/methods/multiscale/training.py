@@ -1,11 +1,11 @@
 """The training images, and the stages that depend on neither the markers nor the class count."""
 
 from ..._core.arrays import Array
-from ..._core.threads import map_parallel, run_tasks
+from ..._core.threads import run_tasks
 from .borders import measure_borders
 from .config import Config
 from .decoding import create_decoder, get_block_penalties
-from .embedding import Embedding, fit_embedding, fit_principal_axes
+from .embedding import fit_principal_axes
 from .features import find_textured_cells, get_cell_statistics, get_log_features
 from .filters import create_filters
 from .intensity import ChannelTransform
@@ -68,22 +68,6 @@ class TrainingSet:
             lambda: fit_principal_axes(
                 self.get_features(grid), *self.get_cells(grid)[1:], self.config
             ),
-        )
-
-    def get_embedding(self, grid: Grid) -> Embedding:
-        """Return the embedding of the cells of `grid`."""
-
-        def compute() -> Embedding:
-            weights, axes = self.get_cells(grid)[1], self.get_principal_axes(grid)
-            return fit_embedding(self.get_features(grid), weights, axes, self.config)
-
-        return self.memoize(("embedding", grid), compute)
-
-    def get_embedded_cells(self, grid: Grid) -> list[Array]:
-        """Return each image's embedded cells on `grid`."""
-        transform = self.get_embedding(grid).transform
-        return self.memoize(
-            ("embedded", grid), lambda: map_parallel(transform, self.get_features(grid))
         )
 
     def compute_feature_maps(self, indices: list[int]) -> list[FeatureMaps]:

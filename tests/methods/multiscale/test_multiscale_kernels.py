@@ -21,7 +21,6 @@ from qtexture.methods.multiscale.edges import compute_edge_penalties
 from qtexture.methods.multiscale.embedding import smooth_within_edges
 from qtexture.methods.multiscale.filters import create_filters
 from qtexture.methods.multiscale.intensity import ChannelTransform, transform_channels
-from qtexture.methods.multiscale.kernel_ridge import fit_kernel_classifier
 from qtexture.methods.multiscale.working_image import Grid, WorkingImage, create_working_image
 from qtexture.stages.moments import compute_class_means
 from qtexture.stages.morphology import find_interior, repeat_sites
@@ -196,20 +195,6 @@ def test_plain_axes_and_priors_enter_the_linear_costs():
     scores -= np.log(priors)
     expected = scores - scores.min(1, keepdims=True)
     assert_allclose(classifier.compute_costs(samples[None])[0].T ** 2, expected, atol=1e-3)
-
-
-def test_a_correction_changes_the_costs_only_within_its_radius():
-    samples, labels = generate_uniform(60, 6), np.arange(60) % 3
-    classifier = fit_kernel_classifier(None, samples, labels, DEFAULTS)
-    corrected = classifier.add_costs(
-        classifier.create_correction(samples[:2], np.array([2, 0]), 0.5, 6)
-    )
-    points = samples[:2] + np.linspace(0.01, 0.5, 9, dtype="f4")[:, None, None]
-    distances = np.linalg.norm(points[..., None, :] - samples[:2], axis=3)
-    expected = -6 * (1 - distances / 0.5).clip(0) @ np.eye(3)[[2, 0]]
-    before, after = (each.compute_embedded_costs(points) for each in (classifier, corrected))
-    assert_allclose((after - before).swapaxes(1, 2), expected, atol=0.01)
-    assert expected[0].min() < -5 and not expected[-1].any()
 
 
 @pytest.mark.parametrize("shape", [(9, 14, 5), (1, 8, 2), (8, 1, 17)])

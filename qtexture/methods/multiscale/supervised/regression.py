@@ -1,0 +1,179 @@
+"""Class scores from markers: regressions on cells and on pixels, mixed by their left-out errors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._core.arrays import Array
+from ..kernel_ridge import RidgeProblem, select_evenly
+from ..training import TrainingSet
+from .config import MarkerConfig
+from .embeddings import EmbeddedImages, embed_images
+from .samples import (
+    Markers,
+    Samples,
+    assign_folds,
+    compute_balanced_weights,
+    draw_samples,
+    get_count_factor,
+    measure_contrast,
+)
+
+_PRIOR_ITERATIONS = 8
+_STACKING_FLOOR = 0.01  # regressions whose squared difference is below it get equal weights
+
+
+class Regression(NamedTuple):
+    """A ridge problem with its sample weights, and its solution times its weight in the mixture."""
+
+    problem: RidgeProblem
+    sample_weights: Array
+    solution: Array
+
+
+class Mixture(NamedTuple):
+    """A class's score is the sum of those of `cells` and `pixels`, and of its `prior_scores`."""
+
+    samples: Samples
+    embedded: EmbeddedImages
+    targets: Array  # (N, K)
+    cells: Regression
+    pixels: Regression
+    pixel_weight: float
+    prior_scores: Array  # (K,)
+    sample_scores: Array  # (N, K)
+    left_out_scores: Array  # (N, K)
+
+
+def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerConfig) -> Mixture:
+    """Fit both regressions to samples of `markers`, and choose their weights and the prior."""
+    samples = draw_samples(training.images, markers, config)
+    labels = samples.labels[samples.marked]
+    folds = assign_folds(labels, samples.components, config.fold_count)
+    embedded = embed_images(training, samples, folds, config)
+    factor = get_count_factor(len(markers))
+    problems = [
+        RidgeProblem(
+            samples.gather(read), select_evenly(labels, round(factor * count)), config.shrinkage
+        )
+        for read, count in [
+            (embedded.read_cells, config.cell_landmark_count),
+            (embedded.read_pixels, config.pixel_landmark_count),
+        ]
+    ]
+    thinness, neighbour_weights = _weigh_neighbours(samples, embedded, config)
+    targets = _create_targets(samples, problems, config)
+
+    marked_weights = compute_balanced_weights(labels)
+    uniform_count = len(samples.labels[samples.uniform])
+    folds = np.concatenate([folds, folds, np.arange(uniform_count) % config.fold_count])
+
+    def join_weights(neighbour_weight: float, uniform_weight: float) -> Array:
+        neighbours = neighbour_weight * neighbour_weights * marked_weights
+        uniform = np.full(uniform_count, uniform_weight / uniform_count)
+        return np.concatenate([marked_weights, neighbours, uniform])
+
+    regressions, left_out = [], []
+    all_weights = (
+        join_weights(config.cell_neighbour_weight, 0),
+        join_weights(1, config.uniform_weight),
+    )
+    for problem, weights in zip(problems, all_weights, strict=True):
+        solution, fold_solutions = problem.solve_left_out(
+            targets, weights, folds, config.fold_count
+        )
+        regressions.append(Regression(problem, weights, solution))
+        left_out.append(problem.score_left_out(fold_solutions, folds))
+
+    pixel_weight = _choose_pixel_weight(*left_out, targets, join_weights(1, 0), thinness, config)
+    cells, pixels = (
+        regression._replace(solution=weight * regression.solution)
+        for regression, weight in zip(regressions, (1 - pixel_weight, pixel_weight), strict=True)
+    )
+    scores = cells.problem.design @ cells.solution + pixels.problem.design @ pixels.solution
+    prior_scores = _estimate_prior(scores[samples.uniform], config.prior_weight, config)[1]
+    left_out_scores = (1 - pixel_weight) * left_out[0] + pixel_weight * left_out[1]
+    return Mixture(
+        samples,
+        embedded,
+        targets,
+        cells,
+        pixels,
+        pixel_weight,
+        prior_scores,
+        scores + prior_scores,
+        left_out_scores + prior_scores,
+    )
+
+
+def _weigh_neighbours(
+    samples: Samples, embedded: EmbeddedImages, config: MarkerConfig
+) -> tuple[float, Array]:
+    """Return the highest class thinness, 0 to 1, and each neighbour's weight as a negative sample.
+
+    Markers lie inside their class and leave its border undefined. A neighbour defines it if the
+    class is thin and the neighbour has the colour of its surroundings.
+    """
+    labels, first_colour = samples.labels[samples.marked], len(config.derivative_sigmas)
+    colours = samples.gather(
+        lambda index, rows, columns: embedded.levels[index][first_colour:, rows + 1, columns + 1].T
+    )
+    differences = colours[samples.marked] - colours[samples.neighbours]
+    thinness, contrasts = measure_contrast(differences, labels)
+    thinness = np.interp(thinness, config.thinness_range, (0, 1))
+    is_negative = contrasts > config.min_neighbour_contrast
+    is_negative &= samples.labels[samples.neighbours] != labels
+    return float(thinness.max()), is_negative * thinness[labels]
+
+
+def _create_targets(samples: Samples, problems: list[RidgeProblem], config: MarkerConfig) -> Array:
+    """Return the (N, K) targets. A fit to the marked samples alone gives those without a marker.
+
+    A neighbour gets the best class other than its marker's. A uniform sample gets the class
+    fractions, so that features that are common in the image do not go to a rare class.
+    """
+    labels = samples.labels[samples.marked]
+    indicators = np.eye(labels.max() + 1)
+    targets, weights = indicators[samples.labels], np.zeros(len(samples.labels))
+    weights[samples.marked] = compute_balanced_weights(labels)
+    scores = np.mean([each.design @ each.solve(targets, weights) for each in problems], 0)
+    fractions, prior_scores = _estimate_prior(
+        scores[samples.uniform], 2 * config.prior_weight, config
+    )
+    other_scores = np.where(indicators[labels], -np.inf, scores[samples.neighbours] + prior_scores)
+    estimates = targets.copy()
+    estimates[samples.neighbours] = indicators[other_scores.argmax(1)]
+    estimates[samples.uniform] = fractions
+    return np.where(samples.labels[:, None] >= 0, targets, estimates)
+
+
+def _estimate_prior(scores: Array, weight: float, config: MarkerConfig) -> tuple[Array, Array]:
+    """Return the class fractions of (N, K) `scores`, and `weight` times their logarithms.
+
+    Each depends on the other, so they are estimated in turn.
+    """
+    class_count = scores.shape[1]
+    prior_scores = np.zeros(class_count)
+    for _ in range(_PRIOR_ITERATIONS):
+        fractions = np.bincount((scores + prior_scores).argmax(1), None, class_count) / len(scores)
+        prior_scores = weight * np.log(fractions + config.min_prior)
+    return fractions, prior_scores
+
+
+def _choose_pixel_weight(
+    cell_scores: Array,
+    pixel_scores: Array,
+    targets: Array,
+    weights: Array,
+    thinness: float,
+    config: MarkerConfig,
+) -> float:
+    """Return the weight of the left-out `pixel_scores` that minimizes the squared error."""
+    difference = pixel_scores - cell_scores
+    gain = np.average(np.vecdot(targets - cell_scores, difference), weights=weights)
+    spread = np.average(np.vecdot(difference, difference), weights=weights)
+    weight = (gain + _STACKING_FLOOR / 2) / (spread + _STACKING_FLOOR)
+    if weight < config.min_pixel_weight or targets.shape[1] > config.max_pixel_class_count:
+        return 0.0
+    # A few strokes estimate the weight poorly, and too high a one fragments wide classes.
+    return float(min(weight, np.interp(thinness, (0, 1), (config.max_wide_pixel_weight, 1))))

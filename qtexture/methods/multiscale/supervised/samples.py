@@ -1,0 +1,171 @@
+"""The pixels that a fit to markers learns from. Their number is bounded, whatever the markers."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._core.arrays import Array
+from ...._core.threads import map_parallel
+from ....stages.morphology import absorb_small_components
+from ..kernel_ridge import select_evenly
+from ..working_image import WorkingImage
+from .config import MarkerConfig
+
+_CELL_SIZE = 4  # pixels; markers in adjacent cells belong to one component
+
+
+class Markers(NamedTuple):
+    """The marked pixels of one image."""
+
+    rows: Array  # working pixels
+    columns: Array
+    labels: Array  # class indices
+
+
+class Samples(NamedTuple):
+    """M marked pixels, then a neighbour of each, and then pixels drawn from the whole images."""
+
+    images: Array  # (N,): the index of each sample's image
+    rows: Array
+    columns: Array
+    labels: Array  # the class of the sample's marker, or -1
+    marker_indices: Array  # (M,): into the concatenated markers of all images
+    components: Array  # (M,): the connected component of each marked sample
+
+    @property
+    def marked(self) -> slice:
+        """The marked samples."""
+        return slice(len(self.components))
+
+    @property
+    def neighbours(self) -> slice:
+        """The neighbour of each marked sample."""
+        return slice(len(self.components), 2 * len(self.components))
+
+    @property
+    def uniform(self) -> slice:
+        """The samples that represent the whole images."""
+        return slice(2 * len(self.components), None)
+
+    def get_marked(self) -> Samples:
+        """Return the marked samples alone."""
+        return Samples(*(values[self.marked] for values in self))
+
+    def gather(self, read: Callable[[int, Array, Array], Array]) -> Array:
+        """Return `read(image index, rows, columns)` for all samples, along the first axis."""
+        order = np.argsort(self.images, stable=True)
+        parts = np.split(order, np.flatnonzero(np.diff(self.images[order])) + 1)
+        values = map_parallel(
+            lambda part: read(self.images[part[0]], self.rows[part], self.columns[part]), parts
+        )
+        return np.concatenate(values)[order.argsort()]
+
+
+def get_count_factor(image_count: int) -> float:
+    """Return the factor of the sample and landmark counts for `image_count` images."""
+    return float(min(image_count, 4) ** 0.5)
+
+
+def draw_samples(
+    images: list[WorkingImage], markers: list[Markers], config: MarkerConfig
+) -> Samples:
+    """Sample each class's markers equally, their neighbourhoods, and the valid pixels."""
+    rng, factor = np.random.default_rng(0), get_count_factor(len(images))
+    labels = np.concatenate([each.labels for each in markers])
+    chosen = select_evenly(labels, round(factor * config.marked_sample_count))
+    marked = np.stack(
+        [
+            np.cumsum([len(each.labels) for each in markers]).searchsorted(chosen, "right"),
+            np.concatenate([each.rows for each in markers])[chosen],
+            np.concatenate([each.columns for each in markers])[chosen],
+        ]
+    )
+    neighbours = _draw_neighbours(images, marked, config.neighbour_distances, rng)
+    uniform = _draw_uniform(images, round(factor * config.uniform_sample_count), rng)
+    points = np.hstack([marked, neighbours, uniform])
+    samples = Samples(*points, labels, chosen, chosen)
+
+    def read_markers(index: int, rows: Array, columns: Array) -> Array:
+        each, label_map = markers[index], np.full(images[index].values.shape[:2], -1, np.int16)
+        label_map[each.rows, each.columns] = each.labels
+        cells = np.full([side // _CELL_SIZE for side in label_map.shape], -1, np.int32)
+        cells[each.rows // _CELL_SIZE, each.columns // _CELL_SIZE] = each.labels
+        components = absorb_small_components(cells, 0)[rows // _CELL_SIZE, columns // _CELL_SIZE]
+        return np.column_stack([label_map[rows, columns], (index << 32) + components.astype(int)])
+
+    sample_labels, components = samples.gather(read_markers).T
+    sample_labels[samples.marked] = labels[chosen]  # a reduced pixel may hold several classes
+    return samples._replace(labels=sample_labels, components=components[samples.marked])
+
+
+def _draw_neighbours(
+    images: list[WorkingImage],
+    points: Array,
+    distances: tuple[float, float],
+    rng: np.random.Generator,
+) -> Array:
+    """Return a pixel in a random direction from each of the (3, M) `points`."""
+    count = points.shape[1]
+    offsets = rng.uniform(*distances, count) * np.exp(2j * np.pi * rng.random(count))
+    shapes = np.array([image.values.shape[:2] for image in images])[points[0]].T
+    positions = points[1:] + np.rint([offsets.real, offsets.imag]).astype(int)
+    return np.vstack([points[0], positions.clip(0, shapes - 1)])
+
+
+def _draw_uniform(images: list[WorkingImage], count: int, rng: np.random.Generator) -> Array:
+    """Return (3, `count`) pixels: one from each of `count` equal parts of the valid area."""
+    weights = [image.get_cell_weights(_CELL_SIZE) for image in images]
+    areas = np.cumsum(np.concatenate(weights, axis=None), dtype=float)
+    sites = areas.searchsorted((np.arange(count) + rng.random(count)) * areas[-1] / count, "right")
+    starts = np.cumsum([0, *(each.size for each in weights)])
+    indices = starts.searchsorted(sites, "right") - 1
+    widths = np.array([each.shape[1] for each in weights])
+    cells = np.array(np.divmod(sites - starts[indices], widths[indices]))
+    return np.vstack([indices, cells * _CELL_SIZE + rng.integers(_CELL_SIZE, size=(2, count))])
+
+
+def assign_folds(labels: Array, components: Array, fold_count: int) -> Array:
+    """Divide each class into folds of whole components. One that is most of a class is split."""
+    folds = np.empty(len(labels), int)
+    for label in np.unique(labels):
+        (members,) = np.nonzero(labels == label)
+        members = members[np.argsort(components[members], stable=True)]
+        sizes = np.unique_counts(components[members]).counts
+        centres = (sizes.cumsum() - sizes / 2).repeat(sizes)
+        is_split = sizes.repeat(sizes) > 0.75 * len(members)
+        positions = np.where(is_split, np.arange(len(members)), centres)
+        folds[members] = positions * fold_count // len(members)
+    return folds
+
+
+def measure_contrast(differences: Array, labels: Array) -> tuple[Array, Array]:
+    """Return each class's thinness, and each neighbour's contrast relative to its class's.
+
+    `differences` is (M, D): the colours of the marked samples less those of their neighbours.
+    Thinness is the mean difference over its standard deviation, which is near 0 in a wide class.
+    """
+    thinness, contrasts = np.zeros(labels.max() + 1), np.zeros(len(labels))
+    for label in np.unique(labels):
+        is_member = labels == label
+        mean = differences[is_member].mean(0)
+        steps = differences[is_member] @ mean / (np.linalg.norm(mean) + 1e-9)
+        # The mean of a few samples differs from 0 by chance.
+        thinness[label] = steps.mean() / (steps.std() + 0.01) - 1 / len(steps) ** 0.5
+        contrasts[is_member] = steps / (steps[steps >= np.median(steps)].mean() + 1e-9)
+    return thinness, contrasts
+
+
+def gather_squares(values: Array, rows: Array, columns: Array, side: int) -> Array:
+    """Return (N, side, side, C): the squares of (H, W, C) `values` around `rows` and `columns`."""
+    offsets = np.arange(side)
+    tops = (rows - side // 2).clip(0, values.shape[0] - side)
+    lefts = (columns - side // 2).clip(0, values.shape[1] - side)
+    sites = (tops * values.shape[1] + lefts)[:, None, None] + offsets[:, None] * values.shape[1]
+    return values.reshape(-1, values.shape[2]).take(sites + offsets, 0)
+
+
+def compute_balanced_weights(labels: Array) -> Array:
+    """Return sample weights of sum 1 that give each class the same total."""
+    counts = np.bincount(labels)
+    return 1 / (np.count_nonzero(counts) * counts[labels])
