@@ -81,10 +81,12 @@ def compute_error_factor(found: Array, true: Array) -> Array:
     return np.maximum(ratio, 1 / ratio)
 
 
-def split_for_transfer(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
-    """Return the training images 0, 4, 8, ..., and the others."""
-    others = [sample for index, sample in enumerate(samples) if index % TRANSFER_STEP]
-    return list(samples[::TRANSFER_STEP]), others
+def split_for_transfer(
+    samples: Sequence[Sample], step: int = TRANSFER_STEP
+) -> tuple[list[Sample], list[Sample]]:
+    """Return the training images 0, `step`, 2 `step`, ..., and the others."""
+    others = [sample for index, sample in enumerate(samples) if index % step]
+    return list(samples[::step]), others
 
 
 def fit_samples(fit: Fitter, samples: Sequence[Sample]) -> Any:

@@ -6,23 +6,27 @@ from typing import Any
 import numpy as np
 
 import qtexture as qt
-from experiments.common.protocols import split_for_transfer
+from experiments.common.protocols import TRANSFER_STEP, split_for_transfer
 from experiments.datasets.loading import Sample
 from qtexture._core.arrays import Array
 
+STEPS = (TRANSFER_STEP, 2)  # between the marked images
+
 
 def compare_estimates(samples: Sequence[Sample], seed: int) -> Iterator[dict[str, Any]]:
-    """Yield a row for the training images of the transfer protocol, then one for each alone."""
-    training, others = split_for_transfer(samples)
-    estimate, predictions = _validate_and_predict(training, others, seed)
-    yield {
-        "unit": "image",
-        "marked_images": len(training),
-        "estimate": estimate,
-        "marker_accuracy": compute_accuracy(predictions, [sample.markers for sample in others]),
-        "pixel_accuracy": compute_accuracy(predictions, [sample.truth for sample in others]),
-    }
-    for sample in training:
+    """Yield a row for each of `STEPS`, then one for every fourth image on its own."""
+    for step in STEPS:
+        training, others = split_for_transfer(samples, step)
+        estimate, predictions = _validate_and_predict(training, others, seed)
+        yield {
+            "unit": "image",
+            "step": step,
+            "marked_images": len(training),
+            "estimate": estimate,
+            "marker_accuracy": compute_accuracy(predictions, [each.markers for each in others]),
+            "pixel_accuracy": compute_accuracy(predictions, [each.truth for each in others]),
+        }
+    for sample in samples[::TRANSFER_STEP]:
         estimate, predictions = _validate_and_predict([sample], [sample], seed)
         yield {
             "unit": "stroke",

@@ -35,7 +35,7 @@ def test_validation_without_starts_keeps_the_stored_choices(tmp_path):
     for start_count in "1", "0":
         validation.main(["--out", str(tmp_path), "--size", "96", "--starts", start_count])
     estimates = pd.read_csv(tmp_path / "validation_generated.csv")
-    assert list(estimates["unit"]) == ["image", "stroke", "stroke"]
+    assert list(estimates["unit"]) == ["image", "image", "stroke", "stroke"]
     assert estimates[["estimate", "pixel_accuracy"]].min(axis=None) > 0.6
     assert len(pd.read_csv(tmp_path / "validation_generated_next_image.csv")) == 1
     assert "## The next image to mark" in (tmp_path / "validation_generated.md").read_text("utf-8")
