@@ -64,17 +64,15 @@ def generate_hoang_mosaic(
     image = np.empty((*shape, 3))
     for label, (colour, pattern, degrees) in regions.items():
         inside = truth == label
-        pattern_values = patterns.standardize(
-            pattern(shape, period, np.radians(degrees), rng)[inside]
-        )
-        variation = 0.15 * pattern_values[:, None] * colour + rng.normal(
-            0, 0.015, (len(pattern_values), 3)
-        )
+        grey = pattern(shape, period, np.radians(degrees), rng)
+        pattern_values = patterns.standardize(grey[inside])
+        noise = rng.normal(0, 0.015, (len(pattern_values), 3))
+        variation = 0.15 * pattern_values[:, None] * colour + noise
         image[inside] = colour + variation - variation.mean(axis=0)
     image[truth == BOTTOM_LEFT] += offset
     # An ellipse at the corner, with a penumbra of about a twentieth of the side.
-    shadow_depth = shadow * expit(25 * (1 - np.hypot((y - 1) / 0.26, (x - 0.95) / 0.3)))
-    shadow_depth *= truth == BOTTOM_RIGHT
+    ellipse_radius = np.hypot((y - 1) / 0.26, (x - 0.95) / 0.3)
+    shadow_depth = np.where(shadow & (truth == BOTTOM_RIGHT), expit(25 * (1 - ellipse_radius)), 0)
     image *= 1 - 0.4 * shadow_depth[..., None]
     return Mosaic(np.clip(image, 0, 1).astype(np.float32), truth, shadow_depth > 0.5)
 
@@ -109,9 +107,8 @@ def generate_granite_mosaic(alike: str, seed: int = 0, tile: int = 128) -> Mosai
         )
         for grain, minerals in zip(grains, np.array(list(MINERALS.values())), strict=True)
     ]
-    return Mosaic(
-        np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])]), _generate_quadrants(2 * tile)
-    )
+    image = np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])
+    return Mosaic(image, _generate_quadrants(2 * tile))
 
 
 def generate_textures(
@@ -160,7 +157,7 @@ def generate_random_mosaic(
 
 
 def generate_regions(shape: Shape, count: int, rng: np.random.Generator) -> Array:
-    """Return warped Voronoi cells numbered from 0, with best-candidate sampling of the sites."""
+    """Return warped Voronoi regions numbered from 0, with best-candidate sampling of the sites."""
     sites = rng.uniform(0, shape, (1, 2))
     while len(sites) < count:
         candidates = rng.uniform(0, shape, (8, 2))

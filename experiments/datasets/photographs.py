@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from skimage import data
+from skimage.color import gray2rgb
 
 import qtexture as qt
 from qtexture._core.arrays import Array
@@ -33,5 +34,6 @@ def load_photograph(source: str | Path, pixel_count: int = 192**2) -> Array:
             raise ValueError(f"{source} has {image.shape[-1]} channels; expected grey or RGB")
         image /= max(np.nanmax(image), 1)  # a float file may have any range
     else:
-        image = np.atleast_3d(getattr(data, source)()) / np.full(3, 255, np.float32)
+        pixels = getattr(data, source)()
+        image = (gray2rgb(pixels) if pixels.ndim == 2 else pixels) / np.float32(255)
     return resize(image, get_reduced_shape(image.shape, pixel_count, 1))

@@ -127,9 +127,8 @@ def generate_granite(
     """Return crystals about `grain` pixels wide, of the (M, 3) `minerals` in `fractions`."""
     _, crystal = _find_nearest_sites(shape, grain, rng, count=1)
     count = crystal.max() + 1
-    colours = minerals[rng.choice(len(minerals), count, p=fractions)] * rng.normal(
-        1, 0.08, (count, 1)
-    )
+    mineral_indices = rng.choice(len(minerals), count, p=fractions)
+    colours = minerals[mineral_indices] * rng.normal(1, 0.08, (count, 1))
     return np.clip(colours[crystal] + rng.normal(0, 0.01, (*shape, 3)), 0, 1).astype(np.float32)
 
 
