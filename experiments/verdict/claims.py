@@ -140,8 +140,8 @@ CONDITIONS = {
     "smooth": "It holds where regions differ in mean colour, so that the first vector is a box "
     "filter.",
     "energy": "It holds where regions differ in mean colour, as in photographs.",
-    "fifteen_clusters": "It holds if merging stops at the threshold, and on real images; on "
-    "mosaics with the number of classes given, a smaller k is better.",
+    "fifteen_clusters": "It holds on real images, and on coloured mosaics if merging stops at "
+    "the threshold; with their number of classes given, a smaller k is better.",
     "samplings": "It holds if merging stops at the threshold, and less often with the number of "
     "classes given.",
     "incremental": "It holds if the first eigenvalue is well above the next, as it is where "
