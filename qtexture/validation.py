@@ -18,7 +18,12 @@ from .model import Model, create_model, fit_images
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-TOO_FEW_MARKERS = "must have two separate strokes of some class, so that one can be left out"
+ACCURACY_CAVEAT = (
+    "The accuracy on all pixels can be about 10 points lower or higher, and further off with fewer "
+    "than five images: strokes avoid borders, and weight rare classes like common ones."
+)
+_MAX_LISTED_CLASSES = 5
+_TOO_FEW_MARKERS = "must have two separate strokes of some class, so that one can be left out"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +33,8 @@ class CrossValidation:
     Attributes
     ----------
     accuracy : float
-        The fraction of the left-out marker pixels that got their class. Strokes avoid borders, so
-        the accuracy on all pixels is usually lower.
+        The fraction of the left-out marker pixels that got their class. On all pixels, the
+        accuracy can be about 10 points lower or higher.
     unit : {"image", "stroke"}
         What was left out. Left-out strokes say little about other images.
     per_class : DataFrame
@@ -72,7 +77,10 @@ class CrossValidation:
             name = index if image_names is None else image_names[index]
             clauses.append(f"worst image {name} ({accuracy:.1%})")
         if not is_tested.all():
-            untested = ", ".join(classes["title"][~is_tested])
+            titles = classes["title"][~is_tested].tolist()
+            untested = ", ".join(titles[:_MAX_LISTED_CLASSES])
+            if len(titles) > _MAX_LISTED_CLASSES:
+                untested += f" and {len(titles) - _MAX_LISTED_CLASSES} more"
             clauses.append(f"not tested, as only one {self.unit} has it: class {untested}")
         return "; ".join(clauses)
 
@@ -118,7 +126,7 @@ def cross_validate(
     options.pop("class_colors", None)
     result = validate_fit(fit_images(images, markers=markers, **options), class_names)
     if result is None:
-        raise ParameterError("markers", TOO_FEW_MARKERS)
+        raise ParameterError("markers", _TOO_FEW_MARKERS)
     return result
 
 
