@@ -70,6 +70,11 @@ class ArraySamples:
         return MaskedImage(np.array(values, native_dtype, copy=is_mapped or None), None)
 
 
+def map_array(path: str, dtype: np.dtype[Any], offset: int, shape: tuple[int, ...]) -> Any:
+    """Return a read-only memory map of the array at `offset` in a file."""
+    return np.memmap(path, dtype, "r", offset, shape)
+
+
 def select_sizes(shape: Sequence[int], axes: str, code: str) -> list[int]:
     """Return the sizes of the axes that have `code`."""
     return [size for size, axis in zip(shape, axes, strict=True) if axis == code]
@@ -140,7 +145,7 @@ def open_mrc(name: str, options: ReadOptions) -> Raster:
         # `str` gives the shortest decimal of the float32.
         scales = {axis: (float(str(angstroms[axis])) / 10, "nm") for axis in "xyz"}
         axis_names = "tyx" if file.is_image_stack() else "tzyx"[-data.ndim :]
-        open_array = partial(np.memmap, data.filename, data.dtype, "r", data.offset, data.shape)
+        open_array = partial(map_array, data.filename, data.dtype, data.offset, data.shape)
     return open_array_raster(name, open_array, axis_names, options, scales)
 
 

@@ -45,7 +45,8 @@ class MarkerFile:
     """A marker file, which may serve several pages or georeferenced images."""
 
     def __init__(self, path: PathLike, class_field: str | None = None) -> None:
-        self._path, self._annotations = path, None
+        self._path = path
+        self._annotations: Any = None
         if is_annotation_file(path):
             from .annotation_formats import read_annotations
 
@@ -85,7 +86,9 @@ class MarkerFile:
                 _LOGGER.warning(f"{self._path} is a single image, so it marks only page {page}")
             layer = PaintedLayer(raster or stack, page_image, is_label_map=bool(saved_classes))
             classes = [
-                MarkerClass(number, *saved_classes.get(number, (None, color)))
+                MarkerClass(number, *saved_classes[number])
+                if number in saved_classes
+                else MarkerClass(number, None, color)
                 for number, color in layer.classes
             ]
             if classes:

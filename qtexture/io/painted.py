@@ -108,18 +108,15 @@ class PaintedLayer:
         if self._is_numbered:
             values, valid_mask = self._raster.read_samples(window)
             plane = np.where(True if valid_mask is None else valid_mask, values[..., 0], 0)
-            codes, is_marked = (
-                convert_to_integers(self._raster.name, np.nan_to_num(plane)),
-                np.True_,
-            )
+            codes = convert_to_integers(self._raster.name, np.nan_to_num(plane))
             if codes.min() < 0:
                 raise ImageFileError(f"{self._raster.name} has the negative value {codes.min()}")
-        else:
-            colors, is_marked = _read_colors(self._raster, window)
-            codes = _pack_colors(colors)
-            if self._original:
-                original_colors = _read_colors(self._original, window)[0]
-                is_marked &= _compute_distances(colors, original_colors) >= COLOR_TOLERANCE
+            return np.where(codes == 0, _UNMARKED, codes)
+        colors, is_marked = _read_colors(self._raster, window)
+        if self._original:
+            original_colors = _read_colors(self._original, window)[0]
+            is_marked &= _compute_distances(colors, original_colors) >= COLOR_TOLERANCE
+        codes = _pack_colors(colors)
         return np.where(is_marked & (codes != self._background), codes, _UNMARKED)
 
     def _find_class_codes(self) -> tuple[Array, bool]:

@@ -87,7 +87,7 @@ class Raster:
     mask: Any = None  # returns (H, W) booleans for `[window]`; see `open_mask`
     band_names: tuple[str, ...] = ()  # of all stored bands
     page: int = 1
-    reopen: Callable[[int], Raster] | None = None  # opens the file at another page
+    reopen: Callable[[int, SpatialMetadata], Raster] | None = None  # see `select_page`
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -157,10 +157,8 @@ class Raster:
         if samples := self.samples.shift_page(page - self.page):
             raster = replace(self, samples=samples, page=page)
         else:
-            assert self.reopen is not None
-            raster = self.reopen(page)
-            if self.metadata != self.reopen(self.page).metadata:  # the caller has replaced it
-                raster = replace(raster, metadata=self.metadata)
+            assert self.reopen is not None  # the page is in another series or frame
+            raster = self.reopen(page, self.metadata)
         return replace(raster, mask=None if self.mask is None else self.mask.select_page(raster))
 
     def select_bands(self, options: ReadOptions, is_alpha_declared: bool = False) -> Raster:

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -138,8 +137,8 @@ def open_stack(path: PathLike, options: ReadOptions | None = None) -> Raster:
     The formats that Pillow reads are decoded at once, and the others on demand.
     """
     options = options or ReadOptions()
-    raster = _open_by_content(os.fspath(path), options)
-    return replace(raster, page=options.page or 1, reopen=partial(_open_page, path, options))
+    raster = replace(_open_by_content(os.fspath(path), options), page=options.page or 1)
+    return replace(raster, reopen=_PageOpener(raster, options))
 
 
 def split_variable(path: PathLike) -> tuple[Path, str | None]:
@@ -148,8 +147,19 @@ def split_variable(path: PathLike) -> tuple[Path, str | None]:
     return (Path(path), None) if file is None else (file, Path(path).relative_to(file).as_posix())
 
 
-def _open_page(path: PathLike, options: ReadOptions, page: int) -> Raster:
-    return open_stack(path, options._replace(page=page))
+class _PageOpener:
+    """Opens the pages outside the array of `raster`, and keeps the last array for its others."""
+
+    def __init__(self, raster: Raster, options: ReadOptions) -> None:
+        self._last, self._options, self._file_metadata = raster, options, raster.metadata
+
+    def __call__(self, page: int, metadata: SpatialMetadata) -> Raster:
+        """Return `page`, which keeps `metadata` if the caller has replaced the file's own."""
+        raster = self._last
+        if not (samples := raster.samples.shift_page(page - raster.page)):
+            raster = self._last = open_stack(raster.name, self._options._replace(page=page))
+        metadata = raster.metadata if metadata == self._file_metadata else metadata
+        return replace(raster, samples=samples or raster.samples, page=page, metadata=metadata)
 
 
 def _open_by_content(name: str, options: ReadOptions) -> Raster:

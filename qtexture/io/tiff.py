@@ -16,6 +16,7 @@ from .array_formats import (
     ArraySamples,
     get_stack_axes,
     is_short_axis,
+    map_array,
     resolve_axes,
     select_sizes,
 )
@@ -172,7 +173,7 @@ def _create_raster(name: str, series: Any, open_series: Any, axes: str, page_ind
         raise ImageFileError(f"{name} has {kind} {page.dtype} samples: save it as RGB or grey")
     if series.dataoffset is not None and page.is_memmappable:
         path, dtype = page.parent.filehandle.path, page.dtype.newbyteorder(page.parent.byteorder)
-        open_array = partial(np.memmap, path, dtype, "r", series.dataoffset, series.shape)
+        open_array = partial(map_array, path, dtype, series.dataoffset, series.shape)
         chunk_sizes = {}
     else:
         open_array = open_series

@@ -102,6 +102,19 @@ def test_pages_do_not_parse_the_file_again(tmp_path, monkeypatch, name):
     assert_array_equal(stack.select_page(5).read().values[..., 0], PAGES[4])
 
 
+def test_another_series_is_parsed_once_and_has_its_own_pixel_size(tmp_path, monkeypatch):
+    with tifffile.TiffWriter(tmp_path / "a.tif", ome=True) as file:
+        for size, volume in enumerate(HYPERSTACK, 1):
+            metadata = {"axes": "ZYX", "PhysicalSizeX": size, "PhysicalSizeY": size}
+            file.write(volume, photometric="minisblack", metadata=metadata)
+    stack = open_stack(tmp_path / "a.tif")
+    second = stack.select_page(4)
+    assert second.pixel_size == pytest.approx((2e-6, 2e-6))
+    assert second.select_page(1).pixel_size == pytest.approx((1e-6, 1e-6))
+    monkeypatch.delattr(tifffile, "TiffFile")
+    assert_array_equal(stack.select_page(6).read().values[..., 0], PAGES[5])
+
+
 def test_stack_with_a_truncated_page_is_refused(tmp_path):
     write_appended(tmp_path / "a.tif")
     (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:-500])
