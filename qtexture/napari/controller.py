@@ -1,225 +1,268 @@
-"""The calls of qtexture behind the widget. They all run on one worker thread, without Qt."""
+"""The calls of qtexture behind the widget. They run in the background, without Qt."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache, partial
-from itertools import batched, pairwise, product
+import copy
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
 
 from .._core.arrays import Array
-from .._core.palette import Color
-from .._core.threads import map_parallel
+from .._core.palette import Color, get_label_colors
 from .._core.validation import ParameterError
-from .._core.windows import Window, get_full_window
-from ..interactive import FitSession
-from ..io.units import PixelSize
+from .._core.windows import Window, get_full_window, get_relative_window, get_window_shape
+from ..inputs import select_training_planes
 from ..measure import summarize
 from ..methods import DEFAULT_METHOD, METHODS
-from ..model import Model, create_model, load
+from ..model import Model, load
 from ..segmentation import segment
-from ..tiling.sources import ImageSource
-from ..tiling.tiles import choose_tile_size, predict_window, round_up
-from .inputs import MarkerSlice, Plane
+from ..session import FitSession
+from ..tiling.tiles import plan_tiles, predict_tiles
+from ..validation import CrossValidation
+from .stacks import Plane
 
-# The labelled window of a large plane is made of cells, so that small pans do not change it.
-CELL_SIZE, _MAX_CELLS_PER_AXIS = 1024, 4
-_MAX_CACHED_PIXELS = 2**26
+MAX_VIEW_SIDE = 3072  # of a large image, the tiles that touch this much of the view are labelled
 
-type Maps = dict[str, Array]  # "labels", and "uncertainty" if it was requested and exists
-type Predict = Callable[[Window, bool], tuple[Window, Maps]]
+type Maps = dict[str, Array]  # "labels", and perhaps "uncertainty" or "anomaly"
 
 
 @dataclass
 class Legend:
-    """The names and colours of classes, by number. The widget edits them."""
+    """The name and the colour of each class, by number. The widget edits them."""
 
     names: dict[int, str] = field(default_factory=dict)
     colors: dict[int, Color] = field(default_factory=dict)
 
+    @staticmethod
+    def create(numbers: Iterable[int]) -> Legend:
+        """Return the default names and colours of `numbers`."""
+        legend = Legend()
+        legend.add_classes(numbers)
+        return legend
+
+    def add_classes(self, numbers: Iterable[int]) -> None:
+        """Give each of `numbers` the default name and colour, unless it has its own."""
+        for number in numbers:
+            self.names.setdefault(number, f"class {number}")
+            self.colors.setdefault(number, tuple(get_label_colors(np.array([number]))[0].tolist()))
+
 
 class Options(NamedTuple):
-    """The arguments of `segment` that the widget sets."""
+    """The arguments of `segment` and `fit` that the widget sets."""
 
     method: str
     n_classes: int | None
     detail: float
+    scale: float | None
+    normalize: bool
 
 
-class Classification(NamedTuple):
-    """Classes, and the functions that give their maps on one plane and their model."""
+def compute_digest(markers: coo_array) -> bytes:
+    """Return a digest of the marker pixels and their classes."""
+    return hashlib.sha256(np.array([*markers.coords, markers.data], np.int64)).digest()
 
-    plane: Plane
-    classes: list[int]
-    legend: Legend
-    predict: Predict  # from the visible window, and whether the uncertainty is requested
-    create_model: Callable[[], Model] | None
+
+class Classifier:
+    """The classes of one fit or model file. Any thread may use it."""
+
+    def __init__(
+        self,
+        legend: Legend,
+        create_model: Callable[[], Model],
+        validate: Callable[[], CrossValidation | None] | None = None,
+        training_planes: Iterable[Plane] = (),
+    ) -> None:
+        self.legend, self.get_model = legend, cache(create_model)
+        self.validate = validate and cache(validate)  # None without markers
+        self.training_planes = list(training_planes)  # those of the controller's session
+        self._tiles: dict[object, Maps] = {}  # those of the latest call of `predict`
+
+    def select_window(self, plane: Plane, visible: Window) -> Window:
+        """Return the whole plane, or if it is large, the tiles around the centre of `visible`."""
+        if not plane.stack.is_large:
+            return get_full_window(plane.stack.shape)
+        source = plane.open_source()
+        view = tuple(map(_limit_span, visible, source.shape, strict=True))
+        windows = plan_tiles(source, self.get_model().create_predictor(source))
+        selected = [window for window in windows if _intersects(window, view)]
+        (top, left), (bottom, right) = selected[0], selected[-1]
+        return slice(top.start, bottom.stop), slice(left.start, right.stop)
+
+    def predict(self, plane: Plane, window: Window, outputs: tuple[str, ...]) -> Maps:
+        """Return the maps of `window`, from the tiles that the command line would compute."""
+        source = plane.open_source()
+        predictor = self.get_model().create_predictor(source)
+        windows = [each for each in plan_tiles(source, predictor) if _intersects(each, window)]
+        cached = self._tiles
+        tiles = {each: cached.get((plane, outputs, each)) for each in windows}
+        missing = [each for each, maps in tiles.items() if maps is None]
+        for tile in predict_tiles(source, predictor, outputs, missing):
+            tiles[tile.window] = _reduce_maps(tile.maps)
+        self._tiles = {(plane, outputs, each): maps for each, maps in tiles.items() if maps}
+        joined: Maps = {}
+        for each, maps in tiles.items():
+            for name, values in (maps or {}).items():
+                # The type is set by all classes, of which a tile may lack the highest.
+                dtype = self.label_dtype if name == "labels" else values.dtype
+                joined.setdefault(name, np.empty(get_window_shape(window), dtype))
+                joined[name][get_relative_window(each, window)] = values
+        return joined
+
+    @property
+    def label_dtype(self) -> np.dtype[Any]:
+        """The smallest type. napari draws 8- and 16-bit labels through a fast lookup table."""
+        return np.min_scalar_type(max(dict(self.legend.names)))
 
 
 class Result(NamedTuple):
     """The maps and the table of `window` of a plane."""
 
-    classification: Classification
+    plane: Plane
     window: Window
     maps: Maps
     table: pd.DataFrame
-    pixel_size: PixelSize | None
+    legend: Legend
+    classifier: Classifier | None  # None for a method without models, which labels one plane
+
+    def compute_maps(self, page: int, window: Window) -> Maps:
+        """Return the same kinds of maps for `window` of any page of the stack."""
+        if (page, window) == (self.plane.page, self.window):
+            return self.maps
+        if self.classifier is None:
+            return {"labels": np.zeros_like(self.maps["labels"])}
+        outputs = _get_outputs("uncertainty" in self.maps)
+        return self.classifier.predict(Plane(self.plane.stack, page), window, outputs)
+
+    def create_page_reader(self, kind: str) -> Callable[[int], Array]:
+        """Return the function from a page to its map `kind` of `window`."""
+        return lambda page: self.compute_maps(page, self.window)[kind]
 
 
 class Controller:
-    """The features of the latest plane, and the latest classification."""
+    """The features of the training planes, and the latest classes. One thread uses it."""
 
     def __init__(self) -> None:
-        self.current: Classification | None = None
-        self._open_source = lru_cache(1)(Plane.open_source)
-        self._open_session = lru_cache(1)(lambda plane: FitSession(self._open_source(plane)))
-        self._fitted_markers: tuple[Plane, bytes] | None = None
-
-    def segment(
-        self, plane: Plane, options: Options, markers: MarkerSlice | None, legend: Legend
-    ) -> None:
-        """Classify `plane`: from `markers` and with their `legend`, if any are painted."""
-        if not METHODS[options.method].supports_models:
-            self._segment_without_model(plane, options)
-        elif markers is None or not self.fit_markers(plane, markers, legend, force=True):
-            self._fit(plane, Legend(), n_classes=options.n_classes, detail=options.detail)
+        self._session = FitSession()
+        self._session_planes: set[Plane] = set()
+        self._markers_key: object = None  # identifies the markers of the latest `fit_markers`
+        self._classifier: Classifier | None = None
+        self._plain_labels: tuple[Plane, Array, Legend] | None = None  # of a method without models
 
     def fit_markers(
-        self, plane: Plane, markers: MarkerSlice, legend: Legend, force: bool = False
-    ) -> int:
-        """Fit to `markers` if they have changed or `force` is set; return their class count."""
-        points = markers.read()
-        class_count = len(np.unique(points.data))
-        if force and class_count == 1:
+        self, markers: Mapping[Plane, coo_array], legend: Legend, options: Options
+    ) -> None:
+        """Fit to `markers`, unless neither they nor the options that apply have changed."""
+        digests = [(plane, compute_digest(each)) for plane, each in markers.items()]
+        key = (digests, id(legend), options.scale, options.normalize) if markers else None
+        if key != self._markers_key:
+            self._set_classifier(None)
+            if _count_classes(markers) > 1:
+                self._fit(markers, legend, scale=options.scale, normalize=options.normalize)
+            self._markers_key = key
+
+    def segment(
+        self, plane: Plane, markers: Mapping[Plane, coo_array], legend: Legend, options: Options
+    ) -> None:
+        """Fit to `markers` if there are any, and otherwise find the classes of the stack."""
+        method, n_classes, detail, scale, normalize = options
+        if not METHODS[method].supports_models:
+            if plane.stack.is_large:
+                message = f"{method!r} cannot label a layer in tiles: use {DEFAULT_METHOD!r}"
+                raise ParameterError("method", message)
+            image: Any = plane.open_source().read()
+            labels = np.asarray(segment(image, method, n_classes))
+            self._set_classifier(None)
+            self._plain_labels = plane, labels, Legend.create(range(1, labels.max() + 1))
+        elif _count_classes(markers) == 1:
             raise ParameterError("markers", "has only one class: paint a second one")
-        key = plane, np.stack([*points.coords, points.data]).tobytes()
-        if class_count > 1 and (force or key != self._fitted_markers):
-            self._fit(plane, legend, markers=points)
-        self._fitted_markers = key
-        return class_count
-
-    def apply_model(self, plane: Plane, path: str | None = None) -> None:
-        """Classify `plane` with the model in the file `path`, or with the current model."""
-        if path is None:
-            model, legend = self._get_model(), self.current and self.current.legend
         else:
-            model, legend = load(path), None
-        legend = legend or Legend(dict(model.class_names), dict(model.class_colors))
-        predict = _bind_model(model, self._open_source(plane), plane.is_large)
-        self.current = Classification(
-            plane, model.classes_.tolist(), legend, predict, lambda: model
-        )
+            self._markers_key = None
+            self.fit_markers(markers, legend, options)
+            if not markers:
+                arguments = {"n_classes": n_classes, "detail": detail, "scale": scale}
+                planes = plane.stack.planes
+                planes = [planes[index] for index in select_training_planes(len(planes))]
+                planes = [each for each in planes if not each.is_masked_out] or [plane]
+                self._fit(dict.fromkeys(planes), None, normalize=normalize, **arguments)
 
-    def save_model(self, path: str) -> None:
-        """Write the current model, with the names and colours of its classes."""
-        model, legend = self._get_model(), self.current.legend if self.current else Legend()
-        classes = model.classes_.tolist()
-        replace(
-            model,
-            class_names={k: legend.names[k] for k in classes if k in legend.names},
-            class_colors={k: legend.colors[k] for k in classes if k in legend.colors},
-        ).save(path)
+    def load_model(self, path: str) -> None:
+        """Use the classes of the model file `path`."""
+        model = load(path)
+        legend = Legend(dict(model.class_names), dict(model.class_colors))
+        legend.add_classes(model.classes_.tolist())
+        self._set_classifier(Classifier(legend, lambda: model))
 
     def compute_result(
-        self, plane: Plane, visible: Window, with_uncertainty: bool, pixel_size: PixelSize | None
+        self, plane: Plane, visible: Window, with_uncertainty: bool
     ) -> Result | None:
-        """Return the maps and the table of the current classification, if it is of `plane`."""
-        if self.current is None or self.current.plane != plane:
-            return None
-        window, maps = self.current.predict(visible, with_uncertainty)
-        # napari draws 8- and 16-bit labels through a lookup table, which is much faster.
-        dtype = np.min_scalar_type(max(self.current.classes, default=0))
-        maps = maps | {"labels": maps["labels"].astype(dtype)}
-        table = summarize(
-            maps["labels"],
-            pixel_size=pixel_size.metres if pixel_size else None,
-            class_names=dict.fromkeys(self.current.classes, ""),  # a row for each class
-        )
-        return Result(self.current, window, maps, table, pixel_size)
-
-    def _get_model(self) -> Model:
-        if self.current is None or self.current.create_model is None:
-            raise ValueError(f"there is no model: segment with {DEFAULT_METHOD!r}, or load one")
-        return self.current.create_model()
-
-    def _fit(self, plane: Plane, legend: Legend, **arguments: Any) -> None:
-        session = self._open_session(plane)
-        fit = session.fit(**arguments)
-        get_model = cache(partial(create_model, fit))
-        if plane.is_large:
-            predict = _bind_model(get_model(), self._open_source(plane), is_large=True)
+        """Return the maps and the table of `plane`, or None if no classes apply to it."""
+        classifier, outputs = self._classifier, _get_outputs(with_uncertainty)
+        if classifier is not None:
+            window, legend = classifier.select_window(plane, visible), classifier.legend
+            if plane in classifier.training_planes and not plane.stack.is_large:
+                maps = _reduce_maps(self._session.predict(plane, outputs))
+                maps["labels"] = maps["labels"].astype(classifier.label_dtype)
+            else:
+                maps = classifier.predict(plane, window, outputs)
+        elif self._plain_labels is not None and self._plain_labels[0] == plane:
+            _, labels, legend = self._plain_labels
+            window, maps = get_full_window(labels.shape), {"labels": labels}
         else:
-            predict = _bind_whole(plane.shape, partial(session.predict, fit))
-        classes = fit.predictor.classes_.tolist()
-        self.current = Classification(plane, classes, legend, predict, get_model)
+            return None
+        metadata: Any = plane.stack.metadata
+        table = summarize(maps["labels"], class_names=dict(legend.names), like=metadata)
+        return Result(plane, window, maps, table, legend, classifier)
 
-    def _segment_without_model(self, plane: Plane, options: Options) -> None:
-        if plane.is_large:
-            raise ParameterError(
-                "method",
-                f"{options.method!r} cannot label a layer in tiles: use {DEFAULT_METHOD!r}",
+    def _set_classifier(self, classifier: Classifier | None) -> None:
+        self._classifier, self._plain_labels = classifier, None
+
+    def _fit(self, markers: Mapping[Plane, Any], legend: Legend | None, **options: Any) -> None:
+        self._set_classifier(None)
+        for plane in self._session_planes - markers.keys():
+            self._session.remove_image(plane)
+            self._session_planes.remove(plane)
+        for plane in markers:
+            if plane not in self._session_planes:
+                self._session.set_image(plane, plane.open_source())
+                self._session_planes.add(plane)
+        self._session.fit(markers, **options)
+        snapshot = copy.copy(self._session)  # which later fits do not change
+        if legend is None:
+            model = snapshot.create_model()
+            legend = Legend.create(model.classes_.tolist())
+            self._classifier = Classifier(legend, lambda: model, None, markers)
+        else:
+            self._classifier = Classifier(
+                legend, snapshot.create_model, snapshot.cross_validate, markers
             )
-        image: Any = self._open_source(plane).read()
-        labels = np.asarray(segment(image, options.method, options.n_classes))
-        result = get_full_window(plane.shape), {"labels": labels}
-        classes = list(range(1, labels.max() + 1))
-        self.current = Classification(plane, classes, Legend(), lambda *_: result, None)
 
 
-def _compute_uncertainty(probabilities: Array) -> Array:
-    return np.nan_to_num(1 - probabilities.max(axis=-1))
+def _count_classes(markers: Mapping[Plane, coo_array]) -> int:
+    return len({number for each in markers.values() for number in np.unique(each.data)})
 
 
-def _bind_whole(shape: tuple[int, int], compute_map: Callable[[str], Array]) -> Predict:
-    """Return a function that computes each map of a whole image at most once."""
-    get_labels = cache(partial(compute_map, "labels"))
-    get_uncertainty = cache(lambda: _compute_uncertainty(compute_map("probabilities")))
-
-    def predict(visible: Window, with_uncertainty: bool) -> tuple[Window, Maps]:
-        optional = {"uncertainty": get_uncertainty()} if with_uncertainty else {}
-        return get_full_window(shape), {"labels": get_labels(), **optional}
-
-    return predict
+def _get_outputs(with_uncertainty: bool) -> tuple[str, ...]:
+    return ("labels", "probabilities") if with_uncertainty else ("labels",)
 
 
-def _bind_model(model: Model, source: ImageSource, is_large: bool) -> Predict:
-    """Return a function that labels all of `source`, or its visible tiles if it `is_large`."""
-    predictor = model.create_predictor(source)
-    if not is_large:
-        return _bind_whole(source.shape, partial(predictor.predict_source, source))
-    tile_size = round_up(choose_tile_size(predictor), CELL_SIZE)
-
-    @lru_cache(max(_MAX_CACHED_PIXELS // tile_size**2, 4))
-    def predict_tile(window: Window, with_uncertainty: bool) -> Maps:
-        outputs = ("labels", "probabilities") if with_uncertainty else ("labels",)
-        maps = predict_window(source, predictor, window, outputs)[0]
-        if with_uncertainty:
-            maps["uncertainty"] = _compute_uncertainty(maps.pop("probabilities"))
-        return maps
-
-    def predict(visible: Window, with_uncertainty: bool) -> tuple[Window, Maps]:
-        rows, columns = map(partial(_select_tiles, tile_size), visible, source.shape, strict=True)
-        tiles = map_parallel(
-            partial(predict_tile, with_uncertainty=with_uncertainty), product(rows, columns)
-        )
-        window = slice(rows[0].start, rows[-1].stop), slice(columns[0].start, columns[-1].stop)
-        return window, {
-            name: np.block(
-                [[tile[name] for tile in row] for row in batched(tiles, len(columns), strict=True)]
-            )
-            for name in tiles[0]
-        }
-
-    return predict
+def _reduce_maps(maps: Maps) -> Maps:
+    """Replace the probabilities with the uncertainty: one minus the largest."""
+    reduced = dict(maps)
+    if "probabilities" in reduced:
+        reduced["uncertainty"] = np.nan_to_num(1 - reduced.pop("probabilities").max(axis=-1))
+    return reduced
 
 
-def _select_tiles(tile_size: int, visible: slice, side: int) -> list[slice]:
-    """Cover `visible`, or its centre, with cells; split them at multiples of `tile_size`."""
-    first, last = np.clip([visible.start, visible.stop - 1], 0, side - 1) // CELL_SIZE
-    count = min(last - first + 1, _MAX_CELLS_PER_AXIS)
-    start = int((first + last + 1 - count) // 2 * CELL_SIZE)
-    stop = int(min(start + count * CELL_SIZE, side))
-    bounds = [start, *range(round_up(start + 1, tile_size), stop, tile_size), stop]
-    return [slice(*pair) for pair in pairwise(bounds)]
+def _limit_span(visible: slice, side: int) -> slice:
+    """Return at most `MAX_VIEW_SIDE` indices below `side`, around the centre of `visible`."""
+    first, last = np.clip([visible.start, visible.stop - 1], 0, side - 1).tolist()
+    margin = max(0, last - first - MAX_VIEW_SIDE) // 2
+    return slice(first + margin, last - margin + 1)
+
+
+def _intersects(first: Iterable[slice], second: Iterable[slice]) -> bool:
+    return all(a.start < b.stop and b.start < a.stop for a, b in zip(first, second, strict=True))

@@ -1,6 +1,6 @@
 """The widget's controls and their layout."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 from qtpy.QtCore import Qt
@@ -14,11 +14,12 @@ from qtpy.QtWidgets import (
     QLineEdit,
     QPushButton,
     QSpinBox,
+    QTabWidget,
     QVBoxLayout,
     QWidget,
 )
 
-from ..methods import METHODS
+from ..methods import DEFAULT_METHOD, METHODS
 from .table import ClassTable
 
 
@@ -33,17 +34,17 @@ class ChoiceBox(QComboBox):
 
     @property
     def value(self) -> Any:
-        """The selected object, or None if there are no choices."""
-        return self._values[self.currentIndex()] if self._values else None
+        """The selected object, or None."""
+        return self._values[self.currentIndex()] if self.currentIndex() >= 0 else None
 
-    def set_choices(self, choices: Mapping[str, Any], selected: Any = None) -> None:
-        """Replace the choices without a signal. Select `selected` if it is one, else the first."""
-        self.blockSignals(True)
-        self._values = list(choices.values())
-        self.clear()
-        self.addItems(list(choices))
-        self.setCurrentIndex(self._values.index(selected) if selected in self._values else 0)
-        self.blockSignals(False)
+    def set_choices(self, choices: Sequence[tuple[str, Any]], selected: Any = None) -> None:
+        """Replace the descriptions and objects, and select `selected` if it is one of them."""
+        descriptions = [description for description, _ in choices]
+        self._values = [value for _, value in choices]
+        if descriptions != list(map(self.itemText, range(self.count()))):
+            self.clear()
+            self.addItems(descriptions)
+        self.setCurrentIndex(self._values.index(selected) if selected in self._values else -1)
 
 
 def _create_row(*widgets: QWidget) -> QHBoxLayout:
@@ -53,56 +54,118 @@ def _create_row(*widgets: QWidget) -> QHBoxLayout:
     return row
 
 
+def _create_button(text: str, tooltip: str) -> QPushButton:
+    button = QPushButton(text)
+    button.setToolTip(tooltip)
+    return button
+
+
+def _create_label() -> QLabel:
+    """Return a label for text that may hold users' names, which must not be read as HTML."""
+    label = QLabel()
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    return label
+
+
 class Controls(QWidget):
     """The controls, without behaviour."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.image_box = ChoiceBox("The layer to segment.")
-        self.channels_box = ChoiceBox("The channels that are segmented together.")
-        self.method_box = ChoiceBox("Only the first method has markers, models and tiles.")
-        self.method_box.set_choices({name: name for name in METHODS})
+        self.open_images_button = _create_button("Open images…", "Add a directory of images.")
+        self.open_work_button = _create_button("Open work…", "Continue saved work.")
+        self.save_work_button = _create_button(
+            "Save work…", "Save the markers and classes as a directory that --markers reads."
+        )
+        self.image_box = ChoiceBox("The image to label. ● means that it has markers.")
+        self.previous_button = _create_button("<", "The previous image.")
+        self.next_button = _create_button(">", "The next image.")
+        self.suggest_button = _create_button("Suggest", "The image least like the marked ones.")
+        self.status_label = _create_label()
+        tabs = QTabWidget()
+        tabs.addTab(self._create_classes_tab(), "Classes")
+        tabs.addTab(self._create_options_tab(), "Options")
+        tabs.addTab(self._create_export_tab(), "Export")
+        self.segment_button = _create_button(
+            "Segment", "Learn from the markers, or without markers find the classes."
+        )
+
+        layout = QVBoxLayout(self)
+        file_buttons = self.open_images_button, self.open_work_button, self.save_work_button
+        layout.addLayout(_create_row(*file_buttons))
+        step_buttons = self.previous_button, self.next_button, self.suggest_button
+        layout.addLayout(_create_row(self.image_box, *step_buttons))
+        layout.addWidget(tabs, 1)
+        layout.addWidget(self.segment_button)
+        layout.addWidget(self.status_label)
+
+    def _create_classes_tab(self) -> QWidget:
         self.markers_box = ChoiceBox("A labels layer with a few strokes on each class.")
         self.new_markers_button = QPushButton("New")
-        self.class_count_box = QSpinBox()
-        self.class_count_box.setSpecialValueText("automatic")
-        self.class_count_box.setToolTip("The number of classes, if no markers are painted.")
-        self.detail_box = QDoubleSpinBox()
-        self.detail_box.setRange(0.1, 10)
-        self.detail_box.setSingleStep(0.25)
-        self.detail_box.setValue(1)
-        self.detail_box.setToolTip("Above 1 gives more automatic classes, and below 1 fewer.")
-        self.pixel_size_edit = QLineEdit()
-        self.pixel_size_edit.setToolTip("As in 0.5um or 0.5x0.6um. It overrides the layer's scale.")
+        self.table = ClassTable()
+        self.add_class_button = QPushButton("Add class")
         self.auto_update_box = QCheckBox("Update while painting")
         self.auto_update_box.setChecked(True)
         self.uncertainty_box = QCheckBox("Show uncertainty")
-        self.segment_button = QPushButton("Segment")
-        self.status_label = QLabel()
-        self.status_label.setTextFormat(Qt.TextFormat.PlainText)
-        self.status_label.setWordWrap(True)
-        self.status_label.setMinimumHeight(3 * self.fontMetrics().lineSpacing())
-        self.table = ClassTable()
-        self.add_class_button = QPushButton("Add class")
-        self.export_button = QPushButton("Export table…")
-        self.save_button = QPushButton("Save model…")
-        self.load_button = QPushButton("Load model…")
-        self.apply_button = QPushButton("Apply model")
-        self.apply_button.setToolTip("Label the selected image with the current classes.")
+        self.warning_label, self.accuracy_label = _create_label(), _create_label()
+        self.warning_label.setStyleSheet("font-weight: bold")
 
-        form = QFormLayout()
-        form.addRow("Image", self.image_box)
+        tab = QWidget()
+        layout = QVBoxLayout(tab)
+        layout.addLayout(_create_row(QLabel("Markers"), self.markers_box, self.new_markers_button))
+        layout.addWidget(self.table, 1)
+        layout.addWidget(self.add_class_button)
+        layout.addLayout(_create_row(self.auto_update_box, self.uncertainty_box))
+        layout.addWidget(self.warning_label)
+        layout.addWidget(self.accuracy_label)
+        return tab
+
+    def _create_options_tab(self) -> QWidget:
+        self.channels_box = ChoiceBox("The channels that are segmented together.")
+        self.pixel_size_edit = QLineEdit()
+        self.pixel_size_edit.setToolTip("As in 0.5um or 0.5x0.6um, for this image.")
+        self.mask_box = ChoiceBox("A labels layer that is nonzero where this image is segmented.")
+        self.method_box = ChoiceBox("Only the first method has markers, models and tiles.")
+        self.method_box.set_choices([(name, name) for name in METHODS], DEFAULT_METHOD)
+        self.class_count_box = QSpinBox()
+        self.class_count_box.setSpecialValueText("automatic")
+        self.class_count_box.setToolTip("The number of classes, if no markers are painted.")
+        self.detail_box = QDoubleSpinBox(minimum=0.1, maximum=10, singleStep=0.25, value=1)
+        self.detail_box.setToolTip("Above 1 gives more automatic classes, and below 1 fewer.")
+        self.scale_box = QDoubleSpinBox(maximum=1000, keyboardTracking=False, suffix=" px")
+        self.scale_box.setSpecialValueText("automatic")
+        self.scale_box.setToolTip("The size of the texture's grain.")
+        self.normalize_box = QCheckBox("Normalize each image's exposure")
+
+        tab = QWidget()
+        form = QFormLayout(tab)
         form.addRow("Channels", self.channels_box)
         form.addRow("Pixel size", self.pixel_size_edit)
+        form.addRow("Mask", self.mask_box)
         form.addRow("Method", self.method_box)
-        form.addRow("Markers", _create_row(self.markers_box, self.new_markers_button))
         form.addRow("Classes", self.class_count_box)
         form.addRow("Detail", self.detail_box)
-        layout = QVBoxLayout(self)
-        layout.addLayout(form)
-        layout.addLayout(_create_row(self.auto_update_box, self.uncertainty_box))
-        layout.addWidget(self.segment_button)
-        layout.addWidget(self.status_label)
-        layout.addWidget(self.table, 1)
-        layout.addLayout(_create_row(self.add_class_button, self.export_button))
-        layout.addLayout(_create_row(self.save_button, self.load_button, self.apply_button))
+        form.addRow("Scale", self.scale_box)
+        form.addRow(self.normalize_box)
+        return tab
+
+    def _create_export_tab(self) -> QWidget:
+        self.labels_button = _create_button("Labels…", "The label map, with its calibration.")
+        self.areas_button = _create_button("Areas…", "A CSV row for each class.")
+        self.objects_button = _create_button("Objects…", "A CSV row for each connected component.")
+        self.polygons_button = _create_button("Polygons…", "Outlines for QuPath or QGIS.")
+        self.min_area_box = QSpinBox(maximum=10**9, suffix=" px")
+        self.min_area_box.setToolTip("Smaller components are left out of objects and polygons.")
+        self.split_box = QCheckBox("Split touching objects")
+        self.save_model_button = _create_button("Save model…", "For qtexture segment --model.")
+        self.load_model_button = _create_button("Load model…", "Label with a model file's classes.")
+
+        tab = QWidget()
+        form = QFormLayout(tab)
+        form.addRow(_create_row(self.labels_button, self.areas_button))
+        form.addRow(_create_row(self.objects_button, self.polygons_button))
+        form.addRow("Minimum area", self.min_area_box)
+        form.addRow(self.split_box)
+        form.addRow(_create_row(self.save_model_button, self.load_model_button))
+        return tab

@@ -1,68 +1,72 @@
 """The table of classes: their colours, editable names and areas."""
 
+import math
 from typing import cast
 
-import numpy as np
-import pandas as pd
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
+from qtpy.QtWidgets import QColorDialog, QHeaderView, QTableWidget, QTableWidgetItem
 
-from .._core.palette import get_label_colors
-from ..io.units import METRES_PER_UNIT
+from ..measure import add_physical_columns
 from .controller import Legend, Result
 
-NAME_COLUMN = 1
-
-
-def create_report(result: Result) -> pd.DataFrame:
-    """Return the table of `result` with the current names, and the areas in its pixels' unit."""
-    names, table = result.classification.legend.names, result.table.copy()
-    table["name"] = [names.get(number, f"class {number}") for number in table["label"]]
-    if result.pixel_size is not None:
-        unit = result.pixel_size.unit
-        table["physical_area"] = table["area_m2"] / METRES_PER_UNIT[unit] ** 2
-        table["area_unit"] = f"{unit}²"
-    return table
+COLOR_COLUMN, NAME_COLUMN = 0, 1
 
 
 class ClassTable(QTableWidget):
-    """One row for each class. Its cells are plain text, and edits go to `legend`."""
+    """One row for each class. Its items are plain text, and edits go to `legend`."""
+
+    renamed = Signal()
+    recolored = Signal()
 
     def __init__(self) -> None:
         super().__init__(0, 4)
         self.legend, self.classes = Legend(), list[int]()
         cast(QHeaderView, self.verticalHeader()).hide()
         self.setSelectionMode(self.SelectionMode.SingleSelection)
+        self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
         header = cast(QHeaderView, self.horizontalHeader())
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         header.setSectionResizeMode(NAME_COLUMN, QHeaderView.ResizeMode.Stretch)
-        self.setToolTip("Click a class to paint it. Double-click its name to edit it.")
+        self.setToolTip(
+            "Click a class to paint it. Double-click its name or colour to edit it.\n"
+            "A class whose name ends in * is left out of the shares."
+        )
         self.itemChanged.connect(self._store_name)
-        self.show_classes(self.legend, None)
+        self.cellDoubleClicked.connect(self._choose_color)
 
     def show_classes(self, legend: Legend, result: Result | None) -> None:
-        """List the classes of `legend` and `result`, with the areas of `result`."""
+        """List the classes of `legend`, with their areas if `result` has these classes."""
         areas: dict[int, tuple[str, str]] = {}
         column, unit = "area", "px"
-        if result is not None:
-            if result.pixel_size is not None:
-                column, unit = "physical_area", f"{result.pixel_size.unit}²"
-            rows = create_report(result)[["label", column, "share"]].itertuples(index=False)
-            for number, area, share in rows:
-                areas[number] = f"{area:,.0f}" if area >= 1000 else f"{area:.4g}", f"{share:.1%}"
-        self.legend, self.classes = legend, sorted({*legend.names, *legend.colors, *areas})
-        colors = get_label_colors(np.array(self.classes, int), legend.colors).tolist()
+        if result is not None and result.legend is legend:
+            metadata = result.plane.stack.metadata
+            if metadata.length_unit:
+                column, unit = "physical_area", f"{metadata.length_unit}²"
+            table = add_physical_columns(result.table, metadata)
+            for number, area, share in table[["label", column, "share"]].itertuples(index=False):
+                area_text = f"{area:,.0f}" if area >= 1000 else f"{area:.4g}"
+                areas[number] = area_text, "" if math.isnan(share) else f"{share:.1%}"
+        self.legend, self.classes = legend, sorted(legend.names)
         self.blockSignals(True)
         self.setHorizontalHeaderLabels(["Class", "Name", f"Area ({unit})", "Share"])
         self.setRowCount(len(self.classes))
         for row, number in enumerate(self.classes):
-            name = legend.names.get(number, f"class {number}")
-            for index, text in enumerate((str(number), name, *areas.get(number, ("", "")))):
+            texts = str(number), legend.names[number], *areas.get(number, ("", ""))
+            for index, text in enumerate(texts):
                 # Items are reused, so that an update does not discard a name that is being typed.
                 self._get_item(row, index).setText(text)
-            self._get_item(row, 0).setData(Qt.ItemDataRole.DecorationRole, QColor(*colors[row]))
+            color = QColor(*legend.colors[number])
+            self._get_item(row, COLOR_COLUMN).setData(Qt.ItemDataRole.DecorationRole, color)
         self.blockSignals(False)
+
+    def highlight_class(self, number: int | None) -> None:
+        """Select the row of class `number`, or no row if it has none."""
+        row = self.classes.index(number) if number in self.classes else -1
+        if row < 0:
+            self.clearSelection()
+        if row != self.currentRow():
+            self.setCurrentCell(row, COLOR_COLUMN)
 
     def _get_item(self, row: int, column: int) -> QTableWidgetItem:
         if (item := self.item(row, column)) is not None:
@@ -78,3 +82,12 @@ class ClassTable(QTableWidget):
     def _store_name(self, item: QTableWidgetItem) -> None:
         number = self.classes[item.row()]
         self.legend.names[number] = item.text().strip() or f"class {number}"
+        self.renamed.emit()
+
+    def _choose_color(self, row: int, column: int) -> None:
+        legend, number = self.legend, self.classes[row]
+        if column == COLOR_COLUMN:
+            color = QColorDialog.getColor(QColor(*legend.colors[number]), self)
+            if color.isValid():
+                legend.colors[number] = color.red(), color.green(), color.blue()
+                self.recolored.emit()

@@ -3,82 +3,105 @@
 import html
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from napari.layers import Image, Labels
 from napari.utils.events import disconnect_events
 from napari.utils.notifications import notification_manager, show_error
 from qtpy.QtCore import QEvent, QTimer
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtWidgets import QFileDialog, QMessageBox
 
-from .._core.validation import ParameterError
 from .._core.windows import get_full_window, get_window_shape
-from ..io.units import PixelSize, parse_pixel_size
-from ..io.writing import write_table
+from ..io.listing import list_images
 from ..methods import METHODS
-from . import inputs, outputs
+from . import assessment, exports
 from .controller import Controller, Legend, Options, Result
 from .controls import Controls
-from .inputs import MarkerSlice, Plane
-from .table import create_report
+from .entry import Entry
+from .stacks import Plane
 from .worker import Worker
+from .workspace import Workspace
 
-_PAINT_DELAY_MS, _CAMERA_DELAY_MS = 50, 300
+_UPDATE_DELAY_MS, _CAMERA_DELAY_MS = 30, 300
+_MAX_LISTED_ACCURACIES = 6
 _MODEL_FILTER = "qtexture models (*.model *.npz);;All files (*)"
-_PAINT_HINT = "Paint at least two classes. Click a class in the table to paint it."
+_PAINT_HINT = "Paint at least two classes, or click Segment to find them without markers."
 COMPILING_STATUS = "Compiling for this machine, which can take minutes. Later runs start at once."
 
 
 class SegmentationWidget(Controls):
-    """Segment an image layer, with or without painted markers."""
+    """Segment images and stacks with one set of classes, with or without painted markers."""
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         # napari passes a proxy, whose layers do not compare equal to the layers in events.
         self._viewer = viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self._controller, self._result_layers = Controller(), outputs.ResultLayers(viewer)
+        self._controller = Controller()
         self._result: Result | None = None
-        self._legends: dict[Any, Legend] = {}  # by markers layer
-        self._revision = 0
-        self._submitted_plane: Plane | None = None
-        self._worker = Worker(self)
+        self._accuracies: dict[int, float] = {}  # by the number of marked planes
+        self._update_timer = self._create_timer(_UPDATE_DELAY_MS, self._update)
+        self._camera_timer = self._create_timer(_CAMERA_DELAY_MS, self._update)
+        self._controls_timer = self._create_timer(0, self._update_controls)
+        self.workspace = Workspace(viewer, self._controls_timer.start, self._update_timer.start)
+        self.table.show_classes(self.workspace.legend, None)
+
+        # Validation and warnings have their own thread, so that they never delay the labels.
+        self._worker, self._assessor = Worker(self), Worker(self)
         self._worker.started.connect(partial(self.status_label.setText, "Working…"))
         self._worker.compiling.connect(partial(self.status_label.setText, COMPILING_STATUS))
-        self._worker.returned.connect(self._show_outcome)
-        self._worker.errored.connect(self._report_error)
-        self._paint_timer = self._create_timer(_PAINT_DELAY_MS, self._update_from_markers)
-        self._camera_timer = self._create_timer(_CAMERA_DELAY_MS, self._refresh_result)
-
-        for signal, action in [
-            (self.image_box.currentIndexChanged, self._select_image),
-            (self.markers_box.currentIndexChanged, self._select_markers),
-            (self.method_box.currentIndexChanged, self._update_controls),
-            (self.auto_update_box.toggled, self._update_from_markers),
-            (self.channels_box.currentIndexChanged, self._update_from_markers),
-            (self.uncertainty_box.toggled, self._refresh_result),
-            (self.pixel_size_edit.editingFinished, self._refresh_result),
-            (self.table.cellClicked, self._paint_selected_class),
-            (self.new_markers_button.clicked, self._add_markers_layer),
-            (self.add_class_button.clicked, self._add_class),
-            (self.segment_button.clicked, self._segment),
-            (self.apply_button.clicked, self._apply_model),
-            (self.load_button.clicked, self._load_model),
-            (self.save_button.clicked, self._save_model),
-            (self.export_button.clicked, self._export_table),
-        ]:
-            signal.connect(partial(self._run_action, action))
-        viewer.layers.events.inserted.connect(self._on_layer_inserted)
-        viewer.layers.events.removed.connect(self._on_layer_removed)
+        for worker in self._worker, self._assessor:
+            worker.returned.connect(self._run_action)
+            worker.errored.connect(self._report_error)
+        self._connect_controls()
         viewer.scene.camera.events.center.connect(self._on_camera_moved)
         viewer.scene.camera.events.zoom.connect(self._on_camera_moved)
-        for layer in viewer.layers:
-            self._connect_layer(layer)
-        self._list_layers()
+        viewer.dims.events.point.connect(self._on_slider_moved)
+        self._window.installEventFilter(self)
+        self._controls_timer.start()
+        self._update_timer.start()
 
     @property
     def is_busy(self) -> bool:
         """Whether an update is scheduled or running."""
-        return self._worker.is_busy or self._paint_timer.isActive() or self._camera_timer.isActive()
+        timers = self._update_timer, self._camera_timer, self._controls_timer
+        return self._worker.is_busy or self._assessor.is_busy or any(map(QTimer.isActive, timers))
+
+    @property
+    def _window(self) -> Any:
+        return self._viewer.window._qt_window  # napari has no public event for closing
+
+    def _connect_controls(self) -> None:
+        for signal, action in [
+            (self.open_images_button.clicked, self._open_images),
+            (self.open_work_button.clicked, self._open_work),
+            (self.save_work_button.clicked, self._save_work),
+            (self.image_box.activated, partial(self._step_image, 0)),
+            (self.previous_button.clicked, partial(self._step_image, -1)),
+            (self.next_button.clicked, partial(self._step_image, 1)),
+            (self.suggest_button.clicked, self._suggest_image),
+            (self.markers_box.activated, partial(self._assign_layer, "markers")),
+            (self.new_markers_button.clicked, self._add_markers_layer),
+            (self.table.cellClicked, self._paint_selected_class),
+            (self.table.renamed, self._update_timer.start),
+            (self.table.recolored, self._recolor),
+            (self.add_class_button.clicked, self._add_class),
+            (self.auto_update_box.toggled, self._update),
+            (self.uncertainty_box.toggled, self._update),
+            (self.channels_box.activated, self._select_channels),
+            (self.pixel_size_edit.editingFinished, self._set_pixel_size),
+            (self.mask_box.activated, partial(self._assign_layer, "mask")),
+            (self.method_box.activated, self._update_controls),
+            (self.scale_box.valueChanged, self._update_timer.start),
+            (self.normalize_box.toggled, self._update_timer.start),
+            (self.segment_button.clicked, self._segment),
+            (self.labels_button.clicked, self._export_labels),
+            (self.areas_button.clicked, self._export_areas),
+            (self.objects_button.clicked, self._export_objects),
+            (self.polygons_button.clicked, self._export_polygons),
+            (self.save_model_button.clicked, self._save_model),
+            (self.load_model_button.clicked, self._load_model),
+        ]:
+            signal.connect(partial(self._run_action, action))
 
     def _create_timer(self, delay_ms: int, action: Callable[[], None]) -> QTimer:
         timer = QTimer(self)
@@ -87,7 +110,7 @@ class SegmentationWidget(Controls):
         timer.timeout.connect(partial(self._run_action, action))
         return timer
 
-    def _run_action(self, action: Callable[[], None], *signal_arguments: Any) -> None:
+    def _run_action(self, action: Callable[[], object], *signal_arguments: Any) -> None:
         try:
             action()
         except Exception as error:
@@ -98,255 +121,354 @@ class SegmentationWidget(Controls):
         self.status_label.setText(f"Error: {message}")
         if isinstance(error, ValueError | OSError | MemoryError):
             # Qt renders a notification as HTML if it contains a tag or "&lt;".
-            show_error(
-                html.escape(f"qtexture: {message}") if "<" in message else f"qtexture: {message}"
-            )
+            show_error(f"qtexture: {html.escape(message) if '<' in message else message}")
         else:
             notification_manager.receive_error(type(error), error, error.__traceback__)
 
     # The viewer's events
 
+    def eventFilter(self, source: Any, event: Any) -> bool:
+        """Keep the window open if the user cancels at the question about unsaved markers."""
+        is_closing = event.type() == QEvent.Type.Close and source.isVisible()
+        if is_closing and not self._confirm_discard():
+            event.ignore()
+            return True
+        return False
+
     def changeEvent(self, event: Any) -> None:
         """Stop following the viewer when the dock is closed, which only unparents the widget."""
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            for source in self._viewer.layers, self._viewer.scene.camera, *self._viewer.layers:
-                disconnect_events(source.events, self)
+            while self._window.isVisible() and not self._confirm_discard(can_cancel=False):
+                pass  # the save was cancelled or has failed, and napari cannot keep the dock
+            self._window.removeEventFilter(self)
+            self.workspace.disconnect()
+            disconnect_events(self._viewer.scene.camera.events, self)
+            disconnect_events(self._viewer.dims.events, self)
         super().changeEvent(event)
 
-    def _connect_layer(self, layer: Any) -> None:
-        if layer in self._result_layers:
-            return
-        layer.events.name.connect(self._list_layers)
-        if isinstance(layer, Labels):
-            layer.events.paint.connect(self._on_labels_changed)
-            layer.events.set_data.connect(self._on_labels_changed)  # undo, redo and new slices
-        elif isinstance(layer, Image):
-            layer.events.data.connect(self._on_image_changed)
-
-    def _on_layer_inserted(self, event: Any) -> None:
-        if event.value not in self._result_layers:
-            self._connect_layer(event.value)
-            self._list_layers(is_new_image=isinstance(event.value, Image))
-
-    def _on_layer_removed(self, event: Any) -> None:
-        self._result_layers.discard(event.value)
-        self._legends.pop(event.value, None)
-        self._list_layers()
-
-    def _on_labels_changed(self, event: Any) -> None:
-        if event.source is self.markers_box.value:
-            self._paint_timer.start()
-
-    def _on_image_changed(self, event: Any) -> None:
-        self._revision += 1
-        self._list_layers()
-
     def _on_camera_moved(self, event: Any) -> None:
-        if self._result is not None and self._result.classification.plane.is_large:
+        if self._result is not None and self._result.plane.stack.is_large:
             self._camera_timer.start()
+
+    def _on_slider_moved(self, event: Any) -> None:
+        self._update_timer.start()
 
     # The state of the controls
 
-    def _get_layers(self, kind: Any) -> dict[str, Any]:
-        return {
-            layer.name: layer
-            for layer in self._viewer.layers
-            if isinstance(layer, kind) and layer not in self._result_layers
-        }
+    def _get_entry(self) -> Entry | None:
+        """Return the current entry if its image is shown."""
+        entry = self.workspace.current
+        return entry if entry is not None and "image" in entry.layers else None
 
-    def _list_layers(self, event: Any = None, *, is_new_image: bool = False) -> None:
-        image, images = self.image_box.value, self._get_layers(Image)
-        self.image_box.set_choices(images, image)
-        self.markers_box.set_choices(
-            {"none": None} | self._get_layers(Labels), self.markers_box.value
+    def _get_options(self) -> Options:
+        return Options(
+            self.method_box.value,
+            self.class_count_box.value() or None,
+            self.detail_box.value(),
+            self.scale_box.value() or None,
+            self.normalize_box.isChecked(),
         )
-        if self.image_box.value is not image:
-            self._select_image()
-        else:
-            # A new layer may be a further channel of an image that has not been segmented yet.
-            self._list_channels(
-                None if is_new_image and not self._result else self.channels_box.value
-            )
-
-    def _list_channels(self, selected: inputs.Channels | None) -> None:
-        image, images = self.image_box.value, list(self._get_layers(Image).values())
-        options = {} if image is None else inputs.list_channel_options(image, images)
-        self.channels_box.set_choices(options, selected)
-        self._update_controls()
-
-    def _select_image(self) -> None:
-        # The markers and the pixel size describe the previous image.
-        self.markers_box.setCurrentIndex(0)
-        self.pixel_size_edit.clear()
-        self._list_channels(None)
-        self.status_label.setText("Click Segment, or click New to paint markers.")
-
-    def _select_markers(self) -> None:
-        self._update_controls()
-        if self.markers_box.value is not None:
-            self._show_table(self._get_marker_legend())
-            self._paint_timer.start()
 
     def _update_controls(self) -> None:
-        image, method, result = self.image_box.value, METHODS[self.method_box.value], self._result
-        has_image, has_markers = image is not None, self.markers_box.value is not None
-        has_model = result is not None and result.classification.create_model is not None
-        for control, is_enabled in [
-            (self.segment_button, has_image),
-            (self.load_button, has_image),
-            (self.apply_button, has_image and has_model),
-            (self.save_button, has_model),
-            (self.export_button, result is not None and not result.classification.plane.is_large),
-            (self.new_markers_button, has_image and method.supports_models),
-            (self.add_class_button, has_markers and method.supports_models),
-            (self.markers_box, method.supports_models),
-            (self.detail_box, method.supports_models),
-            (self.auto_update_box, method.supports_models),
-            (self.uncertainty_box, method.supports_models or has_model),
-        ]:
-            control.setEnabled(is_enabled)
-        self.class_count_box.setMaximum(method.max_classes)
-        size = inputs.get_pixel_size(image) if has_image else None
-        self.pixel_size_edit.setPlaceholderText(
-            f"{size.width:g} × {size.height:g} {size.unit}" if size else "unknown; type e.g. 0.5um"
+        workspace, entry, result = self.workspace, self._get_entry(), self._result
+        self.image_box.set_choices(
+            [
+                (f"{each.label} ●" if each.markers else each.label, each)
+                for each in workspace.entries
+            ],
+            workspace.current,
         )
-        if not has_image:
-            self.status_label.setText("Open an image.")
+        layers = entry.layers if entry else {}
+        choices = [("none", None), *((each.name, each) for each in workspace.list_labels_layers())]
+        self.markers_box.set_choices(choices, layers.get("markers"))
+        self.mask_box.set_choices(choices, layers.get("mask"))
+        is_painting = "markers" in layers and self.table.legend is workspace.legend
+        self.table.highlight_class(layers["markers"].selected_label if is_painting else None)
+        if entry is None:
+            self.channels_box.set_choices([])
+            self.status_label.setText(self.status_label.text() or "Open an image.")
+        else:
+            channels = [(name, name) for name in entry.list_geometries()]
+            self.channels_box.set_choices(channels, entry.choose_geometry()[0])
+            if not self.pixel_size_edit.hasFocus():
+                self.pixel_size_edit.setText(entry.settings["pixel_size"])
 
-    def _get_plane(self) -> Plane:
-        return Plane.select(self.channels_box.value, self._viewer.dims.point, self._revision)
+        method = METHODS[self.method_box.value]
+        self.class_count_box.setMaximum(method.max_classes)
+        export_buttons = [self.labels_button, self.areas_button]
+        export_buttons += [self.objects_button, self.polygons_button]
+        model_controls = [self.detail_box, self.scale_box, self.normalize_box, self.auto_update_box]
+        marker_controls = [self.markers_box, self.new_markers_button, self.add_class_button]
+        image_controls = [self.segment_button, self.load_model_button]
+        image_controls += [self.mask_box, self.pixel_size_edit]
+        for controls, is_enabled in [
+            (image_controls, entry is not None),
+            (marker_controls, entry is not None and method.supports_models),
+            (model_controls, method.supports_models),
+            (export_buttons, entry is not None and result is not None),
+            ([self.save_model_button, self.suggest_button], result and result.classifier),
+            ([self.save_work_button, self.previous_button, self.next_button], workspace.entries),
+        ]:
+            for control in controls:
+                control.setEnabled(bool(is_enabled))
 
-    def _get_markers(self, plane: Plane) -> MarkerSlice | None:
-        layer = self.markers_box.value
-        return None if layer is None else MarkerSlice.select(layer, plane, self._viewer.dims.point)
+    # Images and saved work
 
-    def _get_marker_legend(self) -> Legend:
-        layer = self.markers_box.value
-        if layer is None:
-            return Legend()
-        colors = {number: outputs.get_marker_color(layer, number) for number in (1, 2)}
-        return self._legends.setdefault(layer, Legend(colors=colors))
+    def _step_image(self, offset: int) -> None:
+        entries = self.workspace.entries
+        self._select_image(entries[(self.image_box.currentIndex() + offset) % len(entries)])
 
-    def _get_pixel_size(self, plane: Plane) -> PixelSize | None:
-        text = self.pixel_size_edit.text().strip()
-        if not text or self.image_box.value not in plane.channels.layers:
-            return inputs.get_pixel_size(plane.layer)
-        if (size := parse_pixel_size(text)) is None:
-            raise ParameterError("pixel size", f"must be like 0.5um or 0.5x0.6um, not {text!r}")
-        return size
+    def _select_image(self, entry: Entry, page: int | None = None) -> None:
+        self._update_timer.start()
+        self.pixel_size_edit.clearFocus()
+        self.warning_label.clear()
+        self.workspace.select(entry)
+        if page is not None:
+            entry.get_geometry().show_page(page)
+        self._update_controls()
+
+    def _suggest_image(self) -> None:
+        if self._result is None or (classifier := self._result.classifier) is None:
+            return
+        candidates = [
+            (entry, entry.create_stack_opener(), entry.markers) for entry in self.workspace.entries
+        ]
+        self.status_label.setText("Comparing the unmarked images…")
+        self._assessor.submit(
+            "suggest",
+            lambda: partial(
+                self._select_image, *assessment.find_least_familiar(classifier, candidates)
+            ),
+        )
+
+    def _select_channels(self) -> None:
+        if entry := self._get_entry():
+            entry.settings["channels"] = self.channels_box.value
+            self.workspace.mark_as_edited(entry)
+            self._update()
+
+    def _set_pixel_size(self) -> None:
+        if (entry := self._get_entry()) and self.pixel_size_edit.isModified():
+            entry.settings["pixel_size"] = self.pixel_size_edit.text()
+            self.pixel_size_edit.setModified(False)
+            self._update()
+
+    def _open_images(self) -> None:
+        if directory := QFileDialog.getExistingDirectory(self, "Open a directory of images"):
+            if not (paths := list_images(Path(directory))):
+                raise ValueError(f"found no images in {directory}")
+            self._update_timer.start()
+            self.workspace.add_files(paths)
+
+    def _open_work(self) -> None:
+        if not self._confirm_discard():
+            return
+        if directory := QFileDialog.getExistingDirectory(self, "Open saved work"):
+            options = self.workspace.open(Path(directory))
+            self.scale_box.setValue(options.get("scale") or 0)
+            self.normalize_box.setChecked(bool(options.get("normalize")))
+            self._accuracies.clear()
+            self.table.show_classes(self.workspace.legend, None)
+            self._update()
+
+    def _save_work(self) -> None:
+        saved = self.workspace.directory
+        caption = "Save the work in a new or empty directory"
+        if directory := QFileDialog.getExistingDirectory(self, caption, saved and str(saved.path)):
+            options = self._get_options()
+            self.workspace.save(
+                Path(directory), {"scale": options.scale, "normalize": options.normalize}
+            )
+            self.status_label.setText(f"Saved {directory}")
+
+    def _confirm_discard(self, can_cancel: bool = True) -> bool:
+        """Offer to save unsaved markers. Return whether they are saved, or may be discarded."""
+        if not self.workspace.has_unsaved_markers():
+            return True
+        button = QMessageBox.StandardButton
+        buttons = button.Save | button.Discard | (button.Cancel if can_cancel else button.NoButton)
+        question = "The markers have unsaved changes. Save them?"
+        answer = QMessageBox.question(self._window, "qtexture", question, buttons, button.Save)
+        if answer == button.Save:
+            self._run_action(self._save_work)
+        return answer == button.Discard or not self.workspace.has_unsaved_markers()
 
     # Painting
 
+    def _assign_layer(self, kind: str) -> None:
+        if entry := self._get_entry():
+            box = self.markers_box if kind == "markers" else self.mask_box
+            self.workspace.assign_layer(entry, kind, box.value)
+            self._update()
+
     def _add_markers_layer(self) -> None:
-        layer = self._viewer.add_layer(outputs.create_markers_layer(self._get_plane()))
-        self.markers_box.set_choices({"none": None} | self._get_layers(Labels), layer)
-        self._select_markers()
-        self._paint_class(1)
+        if entry := self._get_entry():
+            self.workspace.assign_layer(entry, "markers", None)
+            self._paint_class(min(self.workspace.legend.names, default=1))
 
     def _add_class(self) -> None:
-        legend = self._get_marker_legend()
-        number = max([*legend.names, *legend.colors]) + 1
-        self._paint_class(number)
-        legend.colors[number] = outputs.get_marker_color(self.markers_box.value, number)
-        self._show_table(legend)
+        self._paint_class(max(self.workspace.legend.names, default=0) + 1)
 
     def _paint_selected_class(self) -> None:
-        if self.markers_box.value is not None:
+        if self.table.legend is self.workspace.legend and self.markers_box.isEnabled():
             self._paint_class(self.table.classes[self.table.currentRow()])
 
     def _paint_class(self, number: int) -> None:
-        layer = self._viewer.layers.selection.active = self.markers_box.value
-        layer.selected_label, layer.mode = number, "paint"
+        if entry := self._get_entry():
+            if "markers" not in entry.layers:
+                self.workspace.add_markers_layer(entry)
+                self._update_timer.start()
+            layer = self._viewer.layers.selection.active = entry.layers["markers"]
+            layer.selected_label, layer.mode, layer.visible = number, "paint", True
+            self.workspace.legend.add_classes([number])
+            self.table.show_classes(self.workspace.legend, self._result)
+            self._update_controls()
 
-    # Tasks
+    def _recolor(self) -> None:
+        self.workspace.update_marker_colors()
+        self.table.show_classes(self.table.legend, self._result)
+        self._update()
 
-    def _submit(self, key: str, plane: Plane, classify: Callable[[], str | None]) -> None:
-        """Queue `classify`. It returns a status, or None to show the current classification."""
-        controller, self._submitted_plane = self._controller, plane
-        arguments = (
-            inputs.get_visible_window(self._viewer, plane.layer),
-            self.uncertainty_box.isChecked(),
-            self._get_pixel_size(plane),
+    # Tasks. Each returns the action that shows its outcome, which runs on Qt's thread.
+
+    def _submit(
+        self,
+        key: str,
+        classify: Callable[[Plane], None] | None = None,
+        export: Callable[[Result], Callable[[], None]] | None = None,
+    ) -> None:
+        """Queue `classify`, and then the labelling of the visible plane, or its `export`."""
+        self._controls_timer.start()
+        if (entry := self._get_entry()) is None:
+            return
+        geometry, controller = entry.get_geometry(), self._controller
+        plane = Plane(entry.get_stack(), geometry.find_visible_page())
+        visible = geometry.find_visible_window()
+        with_uncertainty = self.uncertainty_box.isChecked() and export is None
+        size = plane.stack.metadata.pixel_size
+        self.pixel_size_edit.setPlaceholderText(
+            f"{size.width:g} × {size.height:g} {size.unit}" if size else "e.g. 0.5um"
         )
-        self._worker.submit(key, lambda: classify() or controller.compute_result(plane, *arguments))
+
+        def run_task() -> Callable[[], None]:
+            try:
+                if classify is not None:
+                    classify(plane)
+                result = controller.compute_result(plane, visible, with_uncertainty)
+            except Exception as error:
+                return partial(self._show_result, entry, None, error)
+            if export is None or result is None:
+                return partial(self._show_result, entry, result)
+            return export(result)
+
+        self._worker.submit(key, run_task)
+
+    def _collect_markers(self) -> tuple[dict[Plane, Any], Legend, Options]:
+        self.workspace.read_layers()
+        return self.workspace.collect_markers(), self.workspace.legend, self._get_options()
+
+    def _update(self) -> None:
+        arguments = self._collect_markers()
+        if self.auto_update_box.isChecked() and METHODS[self.method_box.value].supports_models:
+            self._submit("update", lambda plane: self._controller.fit_markers(*arguments))
+        else:
+            self._submit("update")
 
     def _segment(self) -> None:
-        plane = self._get_plane()
-        options = Options(
-            self.method_box.value, self.class_count_box.value() or None, self.detail_box.value()
-        )
-        arguments = plane, options, self._get_markers(plane), self._get_marker_legend()
-        self._submit("segment", plane, partial(self._controller.segment, *arguments))
-
-    def _update_from_markers(self) -> None:
-        is_active = self.auto_update_box.isEnabled() and self.auto_update_box.isChecked()
-        if not is_active or self.image_box.value is None:
-            return
-        plane = self._get_plane()
-        if (markers := self._get_markers(plane)) is not None:
-            fit = partial(self._controller.fit_markers, plane, markers, self._get_marker_legend())
-            self._submit("markers", plane, lambda: _PAINT_HINT if fit() < 2 else None)
-
-    def _refresh_result(self) -> None:
-        plane = self._result.classification.plane if self._result else None
-        if (plane := self._submitted_plane if self._worker.is_busy else plane) is not None:
-            self._submit("refresh", plane, lambda: None)
-
-    def _apply_model(self, path: str | None = None) -> None:
-        plane = self._get_plane()
-        self._submit(f"apply {path}", plane, partial(self._controller.apply_model, plane, path))
+        arguments = self._collect_markers()
+        self._submit("segment", lambda plane: self._controller.segment(plane, *arguments))
 
     def _load_model(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Load model", "", _MODEL_FILTER)[0]:
-            self._apply_model(path)
+            self._submit(f"load {path}", lambda plane: self._controller.load_model(path))
+
+    def _export(
+        self, file_name: str, file_filter: str, write: Callable[[str, Result], None]
+    ) -> None:
+        def export(result: Result) -> Callable[[], None]:
+            write(path, result)
+            return partial(self.status_label.setText, f"Saved {path}")
+
+        if path := QFileDialog.getSaveFileName(self, "Export", file_name, file_filter)[0]:
+            self._submit(f"export {path}", export=export)
 
     def _save_model(self) -> None:
-        if path := QFileDialog.getSaveFileName(self, "Save model", "classes.model", _MODEL_FILTER)[
-            0
-        ]:
-            save = partial(self._controller.save_model, path)
-            self._worker.submit(f"save {path}", lambda: save() or f"Saved {path}")
+        self._export("classes.model", _MODEL_FILTER, exports.export_model)
 
-    def _export_table(self) -> None:
-        path = QFileDialog.getSaveFileName(self, "Export table", "areas.csv", "CSV (*.csv)")[0]
-        if path and self._result is not None:
-            write_table(path, create_report(self._result))
-            self.status_label.setText(f"Saved {path}")
+    def _export_labels(self) -> None:
+        self._export("labels.tif", "Labels (*.tif *.png *.npy *.zarr)", exports.export_labels)
+
+    def _export_areas(self) -> None:
+        self._export("areas.csv", "CSV (*.csv)", exports.export_areas)
+
+    def _export_objects(self) -> None:
+        min_area, split = self.min_area_box.value(), self.split_box.isChecked()
+        write = partial(exports.export_objects, min_area=min_area, split=split)
+        self._export("objects.csv", "CSV (*.csv)", write)
+
+    def _export_polygons(self) -> None:
+        write = partial(exports.export_polygons, min_area=self.min_area_box.value())
+        self._export("polygons.geojson", "Polygons (*.geojson *.gpkg)", write)
 
     # Results
 
-    def _show_outcome(self, outcome: Result | str | None) -> None:
-        if isinstance(outcome, Result):
-            self._run_action(partial(self._show_result, outcome))
+    def _show_result(
+        self, entry: Entry, result: Result | None, error: Exception | None = None
+    ) -> None:
+        if entry is not self._get_entry():
+            return  # the user has left the image
+        previous, self._result = self._result, result
+        self.workspace.show_result(entry, result)
+        if result is None:
+            legend = self.workspace.legend
+        elif previous is not None and previous.classifier is result.classifier is not None:
+            legend = self.table.legend  # "Add class" may have switched to the markers' classes
         else:
-            self.status_label.setText(outcome or "")
-
-    def _show_result(self, result: Result) -> None:
-        plane, classes, legend, *_ = result.classification
-        if plane.layer not in list(self._viewer.layers):
-            self.status_label.setText("The image layer was removed.")
-            return
-        self._result = result
-        for layer, marker_legend in self._legends.items():
-            if marker_legend is legend:
-                legend.colors |= {k: outputs.get_marker_color(layer, k) for k in classes}
-        colormap = outputs.create_colormap(classes, legend.colors)
-        layers, window, maps = self._result_layers, result.window, result.maps
-        layers.show(plane, "labels", window, maps["labels"], colormap=colormap)
-        if "uncertainty" in maps:
-            layers.show(plane, "uncertainty", window, maps["uncertainty"])
-        else:
-            layers.remove(plane, "uncertainty")
-        self._show_table(legend)
+            legend = result.legend
+        self.table.show_classes(legend, result)
         self._update_controls()
-        status = f"{plane.layer.name}: {len(classes)} class{'es' * (len(classes) != 1)}."
-        if window != get_full_window(plane.shape):
-            height, width = get_window_shape(window)
-            status += f" The labels and areas cover {width:,} × {height:,} pixels; pan for others."
-        self.status_label.setText(status)
+        self.status_label.setText(_PAINT_HINT if result is None else _describe_result(result))
+        self._assess(result)
+        if error is not None:
+            self._report_error(error)
 
-    def _show_table(self, legend: Legend) -> None:
-        result = self._result
-        self.table.show_classes(
-            legend, result if result and result.classification.legend is legend else None
+    def _assess(self, result: Result | None) -> None:
+        """Queue the warnings and the accuracy estimate of `result`."""
+        if result is None:
+            self.warning_label.clear()
+            self.accuracy_label.clear()
+            return
+        self._assessor.submit(
+            "warnings",
+            lambda: partial(self._show_warnings, result, assessment.list_warnings(result)),
         )
+        self._assessor.submit(
+            "estimate",
+            lambda: partial(
+                self._show_estimate, result, assessment.estimate_accuracy(result.classifier)
+            ),
+        )
+
+    def _show_warnings(self, result: Result, warnings: list[str]) -> None:
+        if result is self._result:
+            self.warning_label.setText("\n".join(warnings))
+
+    def _show_estimate(self, result: Result, estimate: assessment.Estimate) -> None:
+        if self._result is None or result.classifier is not self._result.classifier:
+            return
+        self._accuracies |= estimate.accuracies
+        text = estimate.summary
+        if estimate.accuracies and len(self._accuracies) > 1:
+            latest = sorted(self._accuracies.items())[-_MAX_LISTED_ACCURACIES:]
+            text += "\nBy the number of marked images: "
+            text += ", ".join(f"{accuracy:.0%} ({count})" for count, accuracy in latest)
+        self.accuracy_label.setText(text)
+
+
+def _describe_result(result: Result) -> str:
+    class_count = (result.table["area"] > 0).sum()
+    status = f"{result.plane.name}: {class_count} {'class' if class_count == 1 else 'classes'}."
+    if result.window != get_full_window(result.plane.stack.shape):
+        height, width = get_window_shape(result.window)
+        status += f" The labels and areas cover {width:,} × {height:,} pixels; pan for others."
+    return status

@@ -1,169 +1,129 @@
-"""The widget in a real napari viewer. napari is imported only after conftest has checked for it."""
+"""One image in a real napari viewer. napari is imported only after conftest has checked for it."""
 
+import json
 import threading
-from pathlib import Path
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-import zarr
+import skimage.data
 from PIL import Image
 
 import qtexture as qt
 from qtexture.cli import main
 from qtexture.methods import METHODS
+from qtexture.session import FitSession
 
-TIMEOUT_MS = 600_000  # includes compilation
-SIDE = 128
-
-
-def generate_image(shape=(SIDE, SIDE), channel_count=3):
-    """Return (H, W, C) uint8 noise whose right half is rougher in the last channel."""
-    noise = np.random.default_rng(0).normal(size=(*shape, channel_count))
-    noise[:, shape[1] // 2 :, -1] *= 6
-    return np.uint8((128 + 6 * noise).clip(0, 255))
-
-
-def compute_accuracy(labels):
-    columns = np.arange(labels.shape[-1])
-    return np.mean(labels == 1 + (columns >= len(columns) // 2))
-
-
-class Driver:
-    """Operates the widget as a user does."""
-
-    def __init__(self, viewer, qtbot, monkeypatch):
-        self.viewer, self.qtbot, self.monkeypatch = viewer, qtbot, monkeypatch
-        self.widget = viewer.window.add_plugin_dock_widget("qtexture", "Segment textures")[1]
-
-    def wait_until_idle(self):
-        self.qtbot.waitUntil(lambda: not self.widget.is_busy, timeout=TIMEOUT_MS)
-
-    def click(self, name, path=None):
-        for dialog in "getOpenFileName", "getSaveFileName":
-            self.monkeypatch.setattr(
-                f"qtpy.QtWidgets.QFileDialog.{dialog}", lambda *_: (str(path), "")
-            )
-        button = getattr(self.widget, f"{name}_button")
-        assert button.isEnabled()
-        button.click()
-        self.wait_until_idle()
-
-    def paint(self, number, column_fraction, index=()):
-        layer = self.widget.markers_box.value
-        height, width = layer.data.shape[-2:]
-        with layer.block_history():
-            for row in range(height // 4, 3 * height // 4, 4):
-                layer.paint((*index, row, column_fraction * width), number)
-
-    def paint_two_classes(self, index=()):
-        self.click("new_markers")
-        self.paint(1, 0.2, index)
-        self.paint(2, 0.8, index)
-        self.wait_until_idle()
-
-    def get_layer(self, kind):
-        (layer,) = (layer for layer in self.viewer.layers if layer.name.endswith(f" {kind}"))
-        return layer
-
-    def read_column(self, column):
-        table = self.widget.table
-        return [table.item(row, column).text() for row in range(table.rowCount())]
-
-
-@pytest.fixture
-def notifications(monkeypatch):
-    """Collect napari's error notifications. A test must remove those that it expects."""
-    from napari.utils.notifications import notification_manager
-
-    messages = []
-
-    def record_error(notification):
-        if notification.severity == "error":
-            messages.append(notification.message)
-
-    monkeypatch.setattr(notification_manager, "dispatch", record_error)
-    yield messages
-    assert messages == []
-
-
-@pytest.fixture
-def driver(make_napari_viewer, qtbot, monkeypatch, notifications):
-    from npe2 import PluginManager, PluginManifest
-
-    viewer = make_napari_viewer()
-    if "qtexture" not in (manager := PluginManager.instance()):
-        manager.register(PluginManifest.from_file(Path(qt.__file__).with_name("napari.yaml")))
-    driver = Driver(viewer, qtbot, monkeypatch)
-    yield driver
-    driver.wait_until_idle()
+from .driver import SIDE, compute_accuracy, generate_image
 
 
 def test_a_painted_model_gives_the_same_labels_on_the_command_line(driver, tmp_path):
     image, widget = generate_image(), driver.widget
     driver.viewer.add_image(image, name="<b>scan</b>", scale=(0.5, 0.25), units="um")
     driver.paint_two_classes()
-    labels = driver.get_layer("labels").data
+    labels = driver.get_labels()
     assert compute_accuracy(labels) > 0.95
-    assert (
-        driver.viewer.layers.selection.active
-        is driver.viewer.layers[-1]
-        is widget.markers_box.value
-    )
-    assert widget.status_label.textFormat().name == "PlainText"
+    layers = driver.viewer.layers
+    assert layers.selection.active is layers[-1] is widget.markers_box.value
+    for label in widget.status_label, widget.warning_label, widget.accuracy_label:
+        assert label.textFormat().name == "PlainText"
 
     names = ["=1+1", "<i>rough</i>"]
-    for row, name in enumerate(names):
-        widget.table.item(row, 1).setText(name)
-    driver.click("export", tmp_path / "areas.csv")
+    driver.rename_classes(names)
+    driver.click("areas", tmp_path / "areas.csv")
     table, areas = pd.read_csv(tmp_path / "areas.csv"), np.bincount(labels.ravel())[1:] / 8
     assert table["name"].tolist() == ["'=1+1", "<i>rough</i>"]
     assert table["physical_area"].tolist() == pytest.approx(areas)
-    assert [float(text.replace(",", "")) for text in driver.read_column(2)] == pytest.approx(
-        areas, abs=0.5
-    )
+    assert driver.read_areas() == pytest.approx(areas, abs=0.5)
 
     model_path, image_path, labels_path = (tmp_path / n for n in ("a.model", "a.png", "labels.png"))
-    driver.click("save", model_path)
+    driver.click("save_model", model_path)
     Image.fromarray(image).save(image_path)
-    assert not main(
-        ["segment", str(image_path), "--model", str(model_path), "-o", str(labels_path)]
-    )
+    arguments = [str(image_path), "--model", str(model_path), "-o", str(labels_path)]
+    assert not main(["segment", *arguments])
     np.testing.assert_array_equal(Image.open(labels_path), labels)
 
-    driver.viewer.layers.clear()
+    layers.clear()
     driver.viewer.add_image(image[:, ::-1])
-    driver.click("load", model_path)
+    driver.click("load_model", model_path)
     assert driver.read_column(1) == names
-    np.testing.assert_array_equal(
-        driver.get_layer("labels").data, qt.load(model_path).predict(image[:, ::-1])
-    )
+    np.testing.assert_array_equal(driver.get_labels(), qt.load(model_path).predict(image[:, ::-1]))
 
 
-def test_strokes_and_undo_update_the_result_without_new_features(driver, monkeypatch):
-    from qtexture import interactive
+@pytest.mark.parametrize("name", ["astronaut", "immunohistochemistry"])
+def test_labels_equal_those_of_segment_and_the_command_line(driver, tmp_path, name):
+    image = getattr(skimage.data, name)()[100:400, 60:330]
+    rows, columns = np.indices(image.shape[:2])
+    mask = np.hypot(rows - 160, columns - 140) < 120
+    Image.fromarray(image).save(tmp_path / "image.png")
+    Image.fromarray(mask).save(tmp_path / "mask.png")
 
-    threads, original = [], interactive.create_training_set
+    def check_routes(options, **arguments):
+        expected = qt.segment(image, **arguments)
+        np.testing.assert_array_equal(driver.get_labels(), expected)
+        output = tmp_path / "labels.png"
+        assert not main(["segment", *map(str, [tmp_path / "image.png", "-o", output, *options])])
+        np.testing.assert_array_equal(Image.open(output), expected)
+
+    driver.viewer.open(tmp_path / "image.png", plugin="napari")
+    driver.click("segment")
+    check_routes([])
+    driver.widget.class_count_box.setValue(12)
+    driver.click("segment")
+    check_routes(["--classes", 12], n_classes=12)
+    driver.viewer.add_labels(mask.astype(np.uint8), name="disc")
+    driver.choose("mask", "disc")
+    driver.widget.scale_box.setValue(3)
+    driver.click("segment")
+    options = ["--mask", tmp_path / "mask.png", "--scale", 3]
+    check_routes([*options, "--classes", 12], mask=mask, scale=3, n_classes=12)
+    driver.paint_two_classes()
+    driver.widget.uncertainty_box.setChecked(True)
+    markers = driver.get_layer("markers").data
+    Image.fromarray(markers).save(tmp_path / "markers.png")
+    options += ["--markers", tmp_path / "markers.png"]
+    check_routes(options, mask=mask, scale=3, markers=markers)
+
+
+def test_strokes_and_undo_update_the_result_without_reading_the_image_again(driver, monkeypatch):
+    threads, set_image = [], FitSession.set_image
 
     def record_call(*arguments):
         threads.append(threading.current_thread())
-        return original(*arguments)
+        return set_image(*arguments)
 
-    monkeypatch.setattr(interactive, "create_training_set", record_call)
+    monkeypatch.setattr(FitSession, "set_image", record_call)
     image = generate_image()
     image[:, 50:78] //= 3
     driver.viewer.add_image(image)
     driver.paint_two_classes()
-    before = driver.get_layer("labels").data
+    before = driver.get_labels()
     driver.click("add_class")
-    driver.paint(driver.widget.markers_box.value.selected_label, 0.5)
-    driver.wait_until_idle()
-    assert driver.get_layer("labels").data[64, [10, 64, 120]].tolist() == [1, 3, 2]
-    driver.widget.markers_box.value.undo()
-    driver.wait_until_idle()
-    np.testing.assert_array_equal(driver.get_layer("labels").data, before)
+    driver.paint(driver.get_layer("markers").selected_label, 0.5)
+    assert driver.get_labels()[64, [10, 64, 120]].tolist() == [1, 3, 2]
+    driver.get_layer("markers").undo()
+    np.testing.assert_array_equal(driver.get_labels(), before)
     assert len(threads) == 1 and threads[0] is not threading.main_thread()
+
+
+def test_the_highlighted_class_is_the_painted_class(driver):
+    table = driver.widget.table
+
+    def get_highlighted_classes():
+        driver.wait_until_idle()
+        return [table.classes[index.row()] for index in table.selectionModel().selectedRows()]
+
+    driver.viewer.add_image(generate_image())
+    driver.paint_two_classes()
+    layer = driver.get_layer("markers")
+    table.setCurrentCell(1, 1)
+    table.cellClicked.emit(1, 1)
+    assert get_highlighted_classes() == [layer.selected_label] == [2]
+    driver.click("add_class")
+    assert get_highlighted_classes() == [layer.selected_label] == [3]
+    for number, expected in (1, [1]), (7, []), (1, [1]):
+        layer.selected_label = number  # in napari's own controls
+        assert get_highlighted_classes() == expected
 
 
 def test_uncertainty_is_highest_at_the_boundary(driver):
@@ -183,60 +143,40 @@ def test_each_method_gives_the_labels_of_segment(driver):
     driver.viewer.add_image(image)
     driver.widget.class_count_box.setValue(2)
     for name, method in METHODS.items():
-        driver.widget.method_box.setCurrentText(name)
+        driver.choose("method", name)
         driver.click("segment")
-        np.testing.assert_array_equal(
-            driver.get_layer("labels").data, qt.segment(image, name, 2), name
-        )
-        assert driver.widget.save_button.isEnabled() == method.supports_models
+        np.testing.assert_array_equal(driver.get_labels(), qt.segment(image, name, 2), name)
+        assert driver.widget.save_model_button.isEnabled() == method.supports_models
 
 
-@pytest.mark.parametrize("layout", ["axis", "layers", "multiscale"])
-def test_all_channels_are_used_at_full_resolution(driver, layout):
-    stack = np.moveaxis(generate_image(channel_count=4), -1, 0)
-    data = (
-        [da.from_array(stack), da.from_array(stack[:, ::2, ::2])]
-        if layout == "multiscale"
-        else stack
-    )
-    driver.viewer.add_image(data, channel_axis=0 if layout == "layers" else None)
+def test_an_ignored_class_is_left_out_of_the_shares(driver, tmp_path):
+    driver.viewer.add_image(generate_image())
     driver.paint_two_classes()
-    model = qt.fit(stack, markers=driver.get_layer("markers").data, channel_axis=0)
-    np.testing.assert_array_equal(
-        driver.get_layer("labels").data, model.predict(stack, channel_axis=0)
-    )
+    driver.rename_classes(["Ignore*", "tissue"])
+    assert driver.read_column(3) == ["", "100.0%"]
+    driver.click("areas", tmp_path / "areas.csv")
+    np.testing.assert_array_equal(pd.read_csv(tmp_path / "areas.csv")["share"], [np.nan, 1])
 
 
-def test_results_lie_on_their_slice_of_a_transformed_stack(driver):
-    stack = np.zeros((20, SIDE, SIDE), np.uint8)
-    stack[7] = generate_image()[..., -1]
-    image = driver.viewer.add_image(stack, scale=(3, 2, 2), translate=(6, 40, -9), rotate=30)
-    driver.viewer.dims.set_point(0, 6 + 7 * 3)
-    driver.paint_two_classes(index=(7,))
-    layer = driver.get_layer("labels")
-    assert compute_accuracy(layer.data) > 0.95
-    assert layer.data_to_world((0, 5, 90)) == pytest.approx(image.data_to_world((7, 5, 90)))
-
-
-def test_only_the_visible_tiles_of_a_large_layer_are_labelled(driver, monkeypatch):
-    monkeypatch.setattr("qtexture.napari.inputs.MAX_WHOLE_PIXELS", 256**2)
-    monkeypatch.setattr("qtexture.napari.controller.choose_tile_size", lambda predictor: 256)
-    monkeypatch.setattr("qtexture.napari.controller.CELL_SIZE", 128)
-    image = generate_image((384, 768))
-    driver.viewer.add_image(
-        [zarr.array(level, chunks=(64, 64, 3)) for level in (image, image[::4, ::4])]
-    )
-    driver.paint_two_classes()
-    assert driver.get_layer("markers").data.shape == (128, 256)
-    assert driver.get_layer("labels").data.shape == (384, 512)
-    assert not driver.widget.export_button.isEnabled()
-    camera = driver.viewer.scene.camera
-    for column, expected in (60, 1), (700, 2):
-        camera.zoom, camera.center = 20, (190, column)
-        driver.wait_until_idle()
-        layer = driver.get_layer("labels")
-        assert layer.data.shape == (128, 128) and np.mean(layer.data == expected) > 0.95
-        assert layer.translate.tolist() == [128, column // 128 * 128]
+def test_objects_and_polygons_follow_the_minimum_area_and_the_splitting(driver, tmp_path):
+    rows, columns = np.indices((192, 192))
+    discs = (50, 50, 24), (50, 92, 24), (140, 60, 26), (140, 140, 11)  # the first two touch
+    is_disc = np.any([np.hypot(rows - y, columns - x) < radius for y, x, radius in discs], axis=0)
+    noise = np.random.default_rng(0).integers(0, 20, is_disc.shape)
+    driver.viewer.add_image(np.uint8(40 + 150 * is_disc + noise), scale=(2, 2), units="nm")
+    driver.widget.class_count_box.setValue(2)
+    driver.click("segment")
+    disc_class = driver.get_labels()[50, 50]
+    for min_area, split, expected in (0, False, 3), (600, False, 2), (600, True, 3):
+        driver.widget.min_area_box.setValue(min_area)
+        driver.widget.split_box.setChecked(split)
+        driver.click("objects", tmp_path / "objects.csv")
+        table = pd.read_csv(tmp_path / "objects.csv")
+        assert (table["label"] == disc_class).sum() == expected
+        assert table["physical_area"].tolist() == pytest.approx(4 * table["area"])
+    driver.click("polygons", tmp_path / "polygons.geojson")
+    features = json.loads((tmp_path / "polygons.geojson").read_text())["features"]
+    assert [each["properties"]["class"] for each in features].count(disc_class) == 2
 
 
 def test_errors_become_notifications_and_the_widget_recovers(driver, notifications, tmp_path):
@@ -245,19 +185,18 @@ def test_errors_become_notifications_and_the_widget_recovers(driver, notificatio
     assert "too small" in notifications.pop()
     layer.data = generate_image()[..., -1]
     (tmp_path / "<b>.model").write_text("text")
-    driver.click("load", tmp_path / "<b>.model")
-    assert "&lt;b&gt;.model is not a valid qtexture model" in notifications.pop()
-    driver.widget.pixel_size_edit.setText("large")
-    driver.click("segment")
+    driver.click("load_model", tmp_path / "<b>.model")
+    assert "&lt;b&gt;.model" in notifications.pop()
+    driver.type_pixel_size("large")
     assert "pixel size must be like" in notifications.pop()
-    driver.widget.pixel_size_edit.setText("2mm")
+    driver.type_pixel_size("2mm")
     driver.click("new_markers")
     driver.paint(1, 0.2)
     driver.click("segment")
     assert "only one class" in notifications.pop()
     driver.paint(2, 0.8)
     driver.wait_until_idle()
-    assert sum(float(text.replace(",", "")) for text in driver.read_column(2)) == 4 * SIDE**2
+    assert sum(driver.read_areas()) == 4 * SIDE**2
 
 
 def test_the_window_responds_and_reports_compilation_during_a_task(driver, monkeypatch):
@@ -273,10 +212,10 @@ def test_the_window_responds_and_reports_compilation_during_a_task(driver, monke
 
     monkeypatch.setattr("qtexture.napari.controller.Controller.segment", compile_and_block)
     driver.viewer.add_image(generate_image())
+    driver.wait_until_idle()
     driver.widget.segment_button.click()
-    driver.qtbot.waitUntil(
-        lambda: driver.widget.status_label.text() == COMPILING_STATUS, timeout=30_000
-    )
+    status_label = driver.widget.status_label
+    driver.qtbot.waitUntil(lambda: status_label.text() == COMPILING_STATUS, timeout=30_000)
     release.set()
 
 
@@ -284,21 +223,5 @@ def test_a_closed_widget_ignores_strokes(driver):
     driver.viewer.add_image(generate_image())
     driver.click("new_markers")
     driver.viewer.window.remove_dock_widget(driver.widget)
-    driver.paint(1, 0.2)
-    driver.paint(2, 0.8)
-    driver.wait_until_idle()
-    assert len(driver.viewer.layers) == 2
-
-
-def test_the_current_model_and_its_names_apply_to_another_image(driver):
-    image = generate_image()
-    driver.viewer.add_image(image, name="first")
     driver.paint_two_classes()
-    driver.widget.table.item(1, 1).setText("rough")
-    driver.viewer.add_image(image[:, ::-1], name="second")
-    driver.widget.image_box.setCurrentText("second")
-    assert driver.widget.markers_box.value is None
-    driver.click("apply")
-    assert compute_accuracy(driver.viewer.layers["first labels"].data) > 0.95
-    assert compute_accuracy(driver.viewer.layers["second labels"].data[:, ::-1]) > 0.95
-    assert driver.read_column(1) == ["class 1", "rough"]
+    assert len(driver.viewer.layers) == 2

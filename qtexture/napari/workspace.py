@@ -1,0 +1,322 @@
+"""The images of the work and their one set of classes, kept in step with the viewer's layers."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+from napari.layers import Labels
+from napari.utils.events import disconnect_events
+
+from ..io.work_file import SavedImage, Work, WorkDirectory
+from . import layers
+from .controller import Legend, Result, compute_digest
+from .entry import Entry
+from .geometry import is_input_image
+from .stacks import Plane
+
+_TRANSFORM_EVENTS = "scale", "translate", "rotate", "shear", "affine", "units"
+
+
+class Workspace:
+    """Calls `on_layers_changed` when layers come or go, and `on_edited` when one is edited."""
+
+    def __init__(
+        self, viewer: Any, on_layers_changed: Callable[[], None], on_edited: Callable[[], None]
+    ) -> None:
+        self.entries: list[Entry] = []
+        self.current: Entry | None = None
+        self.legend = Legend.create([1, 2])
+        self.directory: WorkDirectory | None = None  # where the work was opened or last saved
+        self._viewer = viewer
+        self._on_layers_changed, self._on_edited = on_layers_changed, on_edited
+        self._created_layers: WeakSet[Any] = WeakSet()
+        self._edited_layers: WeakSet[Any] = WeakSet()
+        self._unassigned: list[tuple[Entry, str]] = []  # the kinds of layer that entries have lost
+        self._saved_state: object = None
+        self._brush = {"selected_label": 1, "brush_size": 10}  # passed on to the next image
+        viewer.layers.events.inserted.connect(self._on_layer_inserted)
+        viewer.layers.events.removed.connect(self._on_layer_removed)
+        for layer in viewer.layers:
+            self._register_layer(layer)
+
+    def disconnect(self) -> None:
+        """Stop following the viewer."""
+        for source in self._viewer.layers, *self._viewer.layers:
+            disconnect_events(source.events, self)
+
+    # The viewer's events
+
+    def _register_layer(self, layer: Any) -> None:
+        layer.events.name.connect(self._notify_layers_changed)
+        if isinstance(layer, Labels):
+            layer.events.paint.connect(self._on_layer_edited)
+            layer.events.set_data.connect(self._on_layer_edited)  # the only event of undo and redo
+            layer.events.selected_label.connect(self._notify_layers_changed)
+        elif is_input_image(layer) and layer not in self._created_layers:
+            layer.events.data.connect(self._on_pixels_replaced)
+            for name in _TRANSFORM_EVENTS:
+                layer.events[name].connect(self._on_layer_edited)
+            path = layer.source.path and Path(layer.source.path).absolute()
+            self.entries.append(Entry(self._viewer, path, layer))
+            if self.current is None:
+                self.current = self.entries[-1]
+                self._on_edited()
+
+    def _on_layer_inserted(self, event: Any) -> None:
+        self._register_layer(event.value)
+        self._on_layers_changed()
+
+    def _on_layer_removed(self, event: Any) -> None:
+        disconnect_events(event.value.events, self)
+        for entry in list(self.entries):
+            for kind in [kind for kind, layer in entry.layers.items() if layer is event.value]:
+                del entry.layers[kind]
+                self._unassigned.append((entry, kind))
+                if kind == "image" and not entry.is_file:
+                    self.entries.remove(entry)
+                if kind == "image" and entry is self.current:
+                    self.current = next((each for each in self.entries if not each.is_file), None)
+                self._on_edited()
+        self._on_layers_changed()
+
+    def _notify_layers_changed(self, event: Any) -> None:
+        self._on_layers_changed()
+
+    def _on_layer_edited(self, event: Any) -> None:
+        for entry in self.entries:
+            if event.source in [entry.layers.get(kind) for kind in ("image", "markers", "mask")]:
+                self._edited_layers.add(event.source)
+                self._on_edited()
+
+    def _on_pixels_replaced(self, event: Any) -> None:
+        for entry in self.entries:
+            if not entry.is_file and event.source in entry.get_geometry().channels.layers:
+                entry.path = None
+                entry.release_pixels()
+        self._on_layer_edited(event)
+
+    # Images
+
+    def add_files(self, paths: Iterable[Path]) -> None:
+        """Add the files that are not listed yet, and select the first of them."""
+        listed = {entry.path for entry in self.entries}
+        added = [Entry(self._viewer, path) for path in paths if path not in listed]
+        self.entries += added
+        if added:
+            self.select(added[0])
+
+    def select(self, entry: Entry) -> None:
+        """Show `entry` alone. The layers of a file exist only while it is selected."""
+        self.read_layers()
+        if self.current is not None and (layer := self.current.layers.get("markers")) is not None:
+            self._brush = {name: getattr(layer, name) for name in self._brush}
+        self.current = None
+        for other in self.entries:
+            for layer in other.layers.values():
+                layer.visible = False
+            if other.is_file and other.layers:
+                self._remove_created_layers(other)
+                if not other.markers:
+                    other.release_pixels()
+        self.current = entry  # even if it cannot be read, so that the user can step past it
+        if entry.is_file and (raster := entry.open_raster()):
+            self._insert_layer(entry, "image", layers.create_image_layer(entry.label, raster))
+        geometry = entry.get_geometry()
+        if entry.mask is not None and "mask" not in entry.layers:
+            self._insert_layer(entry, "mask", layers.create_mask_layer(geometry, entry.mask))
+        if (entry.is_file or entry.markers) and "markers" not in entry.layers:
+            self.add_markers_layer(entry)
+        for layer in *geometry.channels.layers, *entry.layers.values():
+            layer.visible = True
+        self._viewer.reset_view()
+
+    def _insert_layer(self, entry: Entry, kind: str, layer: Any, index: int | None = None) -> None:
+        entry.layers[kind] = layer
+        self._created_layers.add(layer)
+        self._viewer.layers.insert(len(self._viewer.layers) if index is None else index, layer)
+
+    def _remove_created_layers(self, entry: Entry) -> None:
+        removed = [kind for kind, layer in entry.layers.items() if layer in self._created_layers]
+        with self._viewer.layers.batched_update():
+            for layer in [entry.layers.pop(kind) for kind in reversed(removed)]:
+                self._viewer.layers.remove(layer)
+
+    # Markers and masks
+
+    def list_labels_layers(self) -> list[Labels]:
+        """Return the layers that can be the current image's markers or mask."""
+        excluded = [entry.layers.get("labels") for entry in self.entries]
+        excluded += [
+            each.layers.get("markers") for each in self.entries if each is not self.current
+        ]
+        labels_layers = [layer for layer in self._viewer.layers if isinstance(layer, Labels)]
+        return [layer for layer in labels_layers if layer not in excluded]
+
+    def add_markers_layer(self, entry: Entry) -> None:
+        """Add a layer that shows the markers of `entry`, ready for painting."""
+        entry.settings["channels"], geometry = entry.choose_geometry()
+        layer = layers.create_markers_layer(geometry, entry.markers)
+        layer.colormap = layers.create_colormap(self.legend.colors)
+        layer.brush_size = self._brush["brush_size"]
+        layer.selected_label = min(self._brush["selected_label"], np.iinfo(layer.dtype).max)
+        self._insert_layer(entry, "markers", layer)
+        layer.mode = "paint"
+
+    def assign_layer(self, entry: Entry, kind: str, layer: Labels | None) -> None:
+        """Make `layer` the "markers" or the "mask" of `entry`."""
+        entry.layers.pop(kind, None)
+        if layer is None:
+            entry.discard(kind)
+        else:
+            entry.layers[kind] = layer
+            self._edited_layers.add(layer)
+            self.update_marker_colors()
+
+    def mark_as_edited(self, entry: Entry) -> None:
+        """Make `read_layers` read all layers of `entry` again."""
+        self._edited_layers.update(entry.layers.values())
+
+    def update_marker_colors(self) -> None:
+        """Give every markers layer the colours of the classes."""
+        for entry in self.entries:
+            if (layer := entry.layers.get("markers")) is not None:
+                layer.colormap = layers.create_colormap(self.legend.colors)
+
+    def read_layers(self) -> None:
+        """Copy the markers and masks of the edited layers to their entries."""
+        # Deleting a file's layers together with its image, in any order, discards nothing.
+        for entry, kind in self._unassigned:
+            if "image" in entry.layers and kind not in entry.layers:
+                entry.discard(kind)
+        self._unassigned.clear()
+        for entry in self.entries:
+            if "image" not in entry.layers:
+                continue
+            markers_layer, mask_layer = entry.layers.get("markers"), entry.layers.get("mask")
+            is_moved = entry.layers["image"] in self._edited_layers
+            if markers_layer is not None and (is_moved or markers_layer in self._edited_layers):
+                if markers_layer in self._created_layers:
+                    layers.align_markers_layer(markers_layer, entry.get_geometry())
+                entry.markers = entry.get_geometry().read_markers(markers_layer)
+                for markers in entry.markers.values():
+                    self.legend.add_classes(np.unique(markers.data).tolist())
+            if mask_layer is not None and (is_moved or mask_layer in self._edited_layers):
+                mask = entry.get_geometry().read_mask(mask_layer)
+                if entry.mask is None or not np.array_equal(mask, entry.mask):
+                    entry.mask = mask
+        self._edited_layers.clear()
+
+    def collect_markers(self) -> dict[Plane, Any]:
+        """Return the markers of each marked plane, in the command line's order."""
+        marked = sorted((each for each in self.entries if each.markers), key=lambda each: each.name)
+        return {
+            Plane(entry.get_stack(), page): markers
+            for entry in marked
+            for page, markers in sorted(entry.markers.items())
+        }
+
+    # Results
+
+    def show_result(self, entry: Entry, result: Result | None) -> None:
+        """Show the maps of `result` over the image of `entry`, and remove any other."""
+        viewer_layers, geometry = self._viewer.layers, entry.get_geometry()
+        pages = layers.get_overlay_pages(geometry)
+        for kind in "labels", "uncertainty":
+            layer, values = entry.layers.get(kind), result.maps.get(kind) if result else None
+            if layer is not None and (values is None or layer.ndim != pages.ndim + 2):
+                viewer_layers.remove(entry.layers.pop(kind))
+            if result is None or values is None:
+                continue
+            data = layers.create_lazy_stack(pages, result.create_page_reader(kind), values)
+            origin = result.window[0].start, result.window[1].start
+            layer = layers.update_result_layer(entry.layers.get(kind), kind, geometry, data, origin)
+            if kind == "labels" and layer.metadata.get("colors") != result.legend.colors:
+                layer.metadata["colors"] = dict(result.legend.colors)
+                layer.colormap = layers.create_colormap(result.legend.colors)
+            if kind not in entry.layers:
+                # Directly above the image and its labels, and so below its markers.
+                below = [*geometry.channels.layers, entry.layers.get("labels", geometry.layer)]
+                selection = list(viewer_layers.selection)
+                self._insert_layer(entry, kind, layer, 1 + max(map(viewer_layers.index, below)))
+                viewer_layers.selection = selection
+
+    # Saved work
+
+    def has_unsaved_markers(self) -> bool:
+        """Return whether there are markers, and they or their classes differ from the saved."""
+        self.read_layers()
+        is_marked = any(entry.markers for entry in self.entries)
+        return is_marked and self._compute_state() != self._saved_state
+
+    def save(self, path: Path, options: dict[str, Any]) -> None:
+        """Write the work to the directory `path`."""
+        self.read_layers()
+        directory = WorkDirectory(path)
+        if self.directory is not None and self.directory.path == directory.path:
+            directory = self.directory
+        # An unmarked layer is listed only if its file can be opened again, and then only once.
+        images = [
+            entry.create_record()
+            for entry in self.entries
+            if entry.markers
+            or entry.is_file
+            or (entry.path and entry.get_geometry().layer is entry.layers["image"])
+        ]
+        classes = {k: (name, self.legend.colors[k]) for k, name in self.legend.names.items()}
+        directory.write(Work(images, classes, options))
+        self.directory, self._saved_state = directory, self._compute_state()
+
+    def open(self, path: Path) -> dict[str, Any]:
+        """Replace the work with that in the directory `path`, and return its options."""
+        directory = WorkDirectory(path)
+        work = directory.read()
+        listed = {entry.name: entry for entry in self.entries}
+        pairs = [
+            (self._find_entry(each, listed.pop(each.name, None)), each) for each in work.images
+        ]
+        self.current = None
+        for entry in self.entries:
+            self._remove_created_layers(entry)
+            entry.layers = {} if entry.is_file else {"image": entry.layers["image"]}
+            entry.markers, entry.mask = {}, None
+        opened = []
+        for found, saved in pairs:
+            if found is not None:
+                found.markers, found.mask = saved.markers, saved.mask
+                opened.append(found)
+        unlisted = [each for each in self.entries if not each.is_file and each not in opened]
+        self.entries = opened + unlisted
+        self.legend = Legend(
+            {number: name for number, (name, _) in work.classes.items()},
+            {number: color for number, (_, color) in work.classes.items()},
+        )
+        self.directory, self._saved_state = directory, self._compute_state()
+        if self.entries:
+            self.select(next((each for each in opened if each.markers), self.entries[0]))
+        return work.options
+
+    def _find_entry(self, saved: SavedImage, namesake: Entry | None) -> Entry | None:
+        """Return the entry of a saved image: its file, or else the open image of its name."""
+        entry = namesake
+        if saved.path is not None and saved.path.exists():
+            if not (namesake and namesake.path and namesake.path.samefile(saved.path)):
+                entry = Entry(self._viewer, saved.path)
+        elif entry is None and saved.markers:
+            raise ValueError(f"{saved.path or saved.name} is missing: open that image first")
+        if entry is not None:
+            entry.settings |= saved.settings
+            if saved.shape and (shape := entry.get_shape()) != saved.shape:
+                raise ValueError(
+                    f"{saved.name} has {shape} pages, rows and columns; expected {saved.shape}"
+                )
+        return entry
+
+    def _compute_state(self) -> object:
+        digests = {
+            entry: {page: compute_digest(markers) for page, markers in entry.markers.items()}
+            for entry in self.entries
+            if entry.markers
+        }
+        return digests, dict(self.legend.names), dict(self.legend.colors)
