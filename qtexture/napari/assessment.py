@@ -10,6 +10,7 @@ from .._core.arrays import Array
 from .._core.windows import Window, get_full_window
 from ..inputs import select_training_planes
 from ..tiling.tiles import MAX_UNFAMILIAR_FRACTION
+from ..validation import ACCURACY_CAVEAT
 from .controller import Classifier, Result
 from .stacks import Plane, Stack
 
@@ -47,8 +48,7 @@ def estimate_accuracy(classifier: Classifier | None) -> Estimate:
     names = [plane.name for plane in classifier.training_planes]
     summary = validation.format_summary(names)
     return Estimate(
-        f"{summary[0].upper()}{summary[1:]}. Strokes avoid borders, so the accuracy on all pixels "
-        "is lower.",
+        f"{summary[0].upper()}{summary[1:]}.\n{ACCURACY_CAVEAT}",
         {len(names): validation.accuracy} if validation.unit == "image" else {},
     )
 

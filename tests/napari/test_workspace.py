@@ -9,6 +9,7 @@ from PIL import Image
 import qtexture as qt
 from qtexture.cli import main
 from qtexture.session import FitSession
+from qtexture.validation import ACCURACY_CAVEAT
 
 from .driver import TIMEOUT_MS, compute_accuracy, generate_image, write_images
 
@@ -179,7 +180,7 @@ def test_the_estimate_names_the_weakest_class_and_the_worst_image(driver, direct
     text = driver.widget.accuracy_label.text()
     assert f"left-out images {expected.accuracy:.1%}" in text and expected.accuracy < 0.95
     assert "weakest class smooth" in text and "worst image b.png" in text
-    assert "borders" in text and f"{expected.accuracy:.0%} (3)" in text
+    assert ACCURACY_CAVEAT in text and f"{expected.accuracy:.0%} (3)" in text
 
 
 def test_a_running_validation_does_not_delay_the_labels(driver, directory, monkeypatch):
