@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
@@ -20,6 +20,7 @@ from experiments.common.options import (
 from experiments.common.photograph_options import create_photograph_parser, parse_photograph_options
 from experiments.common.provenance import get_method_parameters
 from qtexture._core.arrays import Array
+from qtexture._core.threads import map_parallel
 from qtexture.metrics import compute_co
 
 MOSAIC_NAMES = ("Hoang's mosaic", "4 textures", "6 textures", "equal means")
@@ -69,21 +70,20 @@ def _measure_sweep(
     images: dict[str, Array], option: str, options: dict[str, Any], args: argparse.Namespace
 ) -> pd.DataFrame:
     """Return CO on the mosaics and the class count on `images`, by value and seed."""
-    rows = []
-    for value, seed in product(args.values, range(args.seeds)):
-        settings: dict[str, Any] = options | {
-            "method": "shi-funt",
-            "random_state": seed,
-            option: value,
-        }
-        keys = {option: value, "seed": seed}
+
+    def measure_setting(value: float, seed: int) -> list[dict[str, Any]]:
+        settings = options | {"method": "shi-funt", "random_state": seed, option: value}
+        keys, rows = {option: value, "seed": seed}, []
         mosaics = *paper.generate_coloured_mosaics(seed), paper.generate_equal_mean_mosaic(seed)
         for name, mosaic in zip(MOSAIC_NAMES, mosaics, strict=True):
             labels = qt.segment(mosaic.image, **settings)
             rows.append(keys | {"scene": name, "co": compute_co(labels, mosaic.truth)})
         for name, image in images.items():
             rows.append(keys | {"scene": name, "classes": qt.segment(image, **settings).max()})
-    return pd.DataFrame(rows)
+        return rows
+
+    values, seeds = zip(*product(args.values, range(args.seeds)), strict=True)
+    return pd.DataFrame(chain.from_iterable(map_parallel(measure_setting, values, seeds)))
 
 
 def _draw_photographs(

@@ -5,6 +5,7 @@ With --data it also measures the public sets. Without, it reuses their committed
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,14 @@ from experiments.verdict import report
 from experiments.verdict.claims import CLAIMS
 from experiments.verdict.comparisons import compare_settings
 from experiments.verdict.measurements import MEASUREMENTS, get_claim_parameters
-from experiments.verdict.sweeps import SWEEPS, Point, get_point_parameters, sweep_public_sets
-from qtexture._core.threads import limit_blas_threads
+from experiments.verdict.sweeps import (
+    SWEEPS,
+    Point,
+    get_point_parameters,
+    sweep_filter_windows,
+    sweep_public_sets,
+)
+from qtexture._core.threads import limit_blas_threads, map_parallel
 
 PUBLIC_POINTS = "verdict_public.csv"
 
@@ -40,10 +47,8 @@ def main(argv: list[str] | None = None) -> None:
             rows = collect_rows([sweep], args.seeds)
         if rows.empty:
             parser.error(f"{args.data} has none of the public sets that the verdict measures")
-        public_points = average_points(rows)
-        save_points(public_points, args.out / PUBLIC_POINTS, {"split": args.split})
-    else:
-        public_points = load_points(FIGURES / "verdict" / PUBLIC_POINTS)
+        save_points(average_points(rows), args.out / PUBLIC_POINTS, {"split": args.split})
+    public_points = load_points((args.out if args.data else FIGURES / "verdict") / PUBLIC_POINTS)
     points = average_points(collect_rows(SWEEPS, args.seeds))
     is_timing = points["sweep"] == "filtering"
     save_points(points[~is_timing], args.out / "verdict_sweeps.csv")
@@ -60,13 +65,16 @@ def collect_rows(
     functions: Iterable[Callable[[int], Iterable[Any]]], seed_count: int
 ) -> pd.DataFrame:
     """Return the named tuples that each function yields for each seed."""
+
+    def measure_seed(function: Callable[[int], Iterable[Any]], seed: int) -> list[dict[str, Any]]:
+        return [{**row._asdict(), "seed": seed} for row in function(seed)]
+
+    rows: list[dict[str, Any]] = []
     with limit_blas_threads():  # so that sums do not depend on the number of cores
-        return pd.DataFrame(
-            {**row._asdict(), "seed": seed}
-            for function in functions
-            for seed in range(seed_count)
-            for row in function(seed)
-        )
+        for function in functions:
+            apply = map if function is sweep_filter_windows else map_parallel  # it takes timings
+            rows += chain.from_iterable(apply(partial(measure_seed, function), range(seed_count)))
+    return pd.DataFrame(rows)
 
 
 def average_points(points: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 import reproduce
 from experiments.common import bootstrap, index
@@ -141,6 +142,8 @@ def test_constraints_pin_every_requirement_within_its_range():
             for pin in pins
             if pin.marker is None or pin.marker.evaluate(environment)
         }
+        if python_version == "3.14":
+            assert not Version(versions["scikit-image"]).is_prerelease
         for requirement in requirements:
             if requirement.marker is None or requirement.marker.evaluate(environment):
                 assert requirement.specifier.contains(versions[requirement.name], prereleases=True)
