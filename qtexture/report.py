@@ -121,7 +121,7 @@ def format_histogram(sizes: Array, color: Sequence[int], axis_title: str) -> str
     def add_text(x: float, y: float, text: str, anchor: str = "middle") -> None:
         shapes.append(f'<text x="{x:.1f}" y="{y}" text-anchor="{anchor}">{escape(text)}</text>')
 
-    multiples = range(1, 10) if high - low < 1 else (1, 2, 5) if high - low < 3 else (1,)
+    multiples = range(1, 10) if high - low < 0.6 else (1, 2, 5) if high - low < 3 else (1,)
     for exponent in range(math.floor(low), math.ceil(high)):
         for tick in (multiple * 10.0**exponent for multiple in multiples):
             x = (math.log10(tick) - low) / (high - low) * _PLOT_WIDTH

@@ -1,5 +1,6 @@
 """Run the jobs of `qtexture segment`: small images in parallel, and large ones in turn."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -21,6 +22,7 @@ from .messages import format_error
 
 # A larger image gets all the cores to itself, so that memory does not grow with their number.
 _MAX_WORKER_SAMPLES = 12_000_000  # pixels times bands, counting at least 3
+_worker_state = threading.local()
 
 
 def run_jobs(jobs: list[Job], cluster: Cluster | None) -> Iterator[tuple[int, JobResult]]:
@@ -34,14 +36,15 @@ def run_jobs(jobs: list[Job], cluster: Cluster | None) -> Iterator[tuple[int, Jo
         yield 0, _catch_errors(jobs[0], partial(_process, jobs[0], None))
         del indices[0]
     with ExitStack() as stack:
+        # A task is only an index, so that a model is not pickled for each image.
         if cluster is not None:
-            submit = cluster.bind(_process_on_worker)
-            waiters = {index: submit(jobs[index]) for index in indices}
+            submit = cluster.bind(partial(_process_on_worker, jobs))
+            waiters = {index: submit(index) for index in indices}
         elif indices:
-            executor = _create_executor(worker_count)
+            executor = _create_executor(worker_count, jobs)
             stack.callback(executor.shutdown, cancel_futures=True)
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of fork
-                waiters = {i: executor.submit(_process_on_worker, jobs[i]).result for i in indices}
+                waiters = {i: executor.submit(_process_local_job, i).result for i in indices}
         for index in indices:
             # Dropping a finished task keeps a cluster from repeating it when its worker dies.
             result = _catch_errors(jobs[index], waiters.pop(index))
@@ -69,8 +72,13 @@ def _process(job: Job, cluster: Cluster | None) -> JobResult:
     return process_job(job, raster, partial(map_in_order, thread_count=job.args.threads))
 
 
-def _process_on_worker(job: Job) -> JobResult:
-    """Run `job` on one core, or defer it to the main process if it is too large for a worker."""
+def _process_local_job(index: int) -> JobResult:
+    return _process_on_worker(_worker_state.jobs, index)
+
+
+def _process_on_worker(jobs: list[Job], index: int) -> JobResult:
+    """Run a job on one core, or defer it to the main process if it is too large for a worker."""
+    job = jobs[index]
     raster = job.input.open()
     sample_count = raster.shape[0] * raster.shape[1] * max(3, len(raster.bands))
     exceeds_share = sample_count > _MAX_WORKER_SAMPLES and not job.args.scheduler
@@ -80,16 +88,22 @@ def _process_on_worker(job: Job) -> JobResult:
         return process_job(job, raster)
 
 
-def _create_executor(worker_count: int) -> Executor:
+def _create_executor(worker_count: int, jobs: list[Job]) -> Executor:
     """Return forked processes, which share no GIL; or threads, where forking is unsafe."""
     if sys.platform != "linux":
-        return ThreadPoolExecutor(worker_count)
+        return ThreadPoolExecutor(worker_count, initializer=_set_jobs, initargs=(jobs,))
     context = multiprocessing.get_context("fork")
-    return ProcessPoolExecutor(worker_count, context, initializer=_initialize_worker)
+    return ProcessPoolExecutor(worker_count, context, _initialize_process, (jobs,))
 
 
-def _initialize_worker() -> None:
+def _set_jobs(jobs: list[Job]) -> None:
+    _worker_state.jobs = jobs
+
+
+def _initialize_process(jobs: list[Job]) -> None:
     """Leave Ctrl-C to the main process, and exit if that is killed."""
+    _set_jobs(jobs)
+    gc.freeze()  # a collection would copy each inherited page of objects
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 

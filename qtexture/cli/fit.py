@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from ..validation import CrossValidation
 
 
+ACCURACY_CAVEAT = "markers avoid borders, so the accuracy on all pixels is lower"
+
+
 class TrainingPages(NamedTuple):
     """The pages that a model learns from: the marked ones, or a sample if there are none."""
 
@@ -56,6 +59,7 @@ def run_command(args: argparse.Namespace) -> int:
     )
     if validation is not None:
         print(validation.format_summary(get_page_names(training)))
+        print_message(ACCURACY_CAVEAT)
     if args.report:
         from .reporting import create_training_sections, save_report
 

@@ -20,7 +20,7 @@ from .messages import print_message
 from .parser import MAX_UNTILED_PIXELS
 
 _COMPANION_SUFFIXES = {*IMAGE_SUFFIXES, *ANNOTATION_SUFFIXES, ".npy"}
-_SINGLE_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
+_PHOTOGRAPH_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".avif", ".heic", ".heif")
 _MAX_UNTILED_SAMPLES = 8 * MAX_UNTILED_PIXELS  # pixels times bands
 
 
@@ -43,7 +43,7 @@ class Input:
     @cached_property
     def is_stack(self) -> bool:
         """Whether the file has several pages. A photograph is not decoded to find out."""
-        if self.image.suffix.lower() in _SINGLE_IMAGE_SUFFIXES:
+        if self.image.suffix.lower() in _PHOTOGRAPH_SUFFIXES:
             return False
         with suppress(ValueError, OSError, ImportError):  # reported when the image is labelled
             return open_stack(self.image, self.options).page_count > 1

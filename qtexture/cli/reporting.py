@@ -14,13 +14,14 @@ from .._core.palette import get_label_colors
 from .._core.preprocessing import MaskedImage
 from .._core.windows import get_full_window
 from ..io.raster import Raster
+from ..measure import find_ignored_classes
 from ..model import Model
 from ..report import Section
 from ..tiling.sampling import centre_window
 from ..tiling.tiles import predict_source, predict_window
 from ..validation import CrossValidation, cross_validate
 from ..visualization import THUMBNAIL_SIDE, draw_markers, encode_thumbnail, overlay
-from .fit import TrainingPages, get_fit_options, get_page_names
+from .fit import ACCURACY_CAVEAT, TrainingPages, get_fit_options, get_page_names
 from .inputs import is_large, load_source
 from .job import Job, JobResult
 from .parser import MAX_REPORT_IMAGES
@@ -31,7 +32,7 @@ _MIN_ACCURACY_GAIN = 0.01  # a smaller difference is noise
 
 
 def save_report(sections: list[Section], args: argparse.Namespace) -> None:
-    """Write `--report`, with the options that were given as its last section."""
+    """Write `--report`, with the command line as its last section."""
     settings = report.format_paragraph(f"qtexture {args.command_line}")
     title = "Texture model" if args.command == "fit" else "Segmentation"
     report.write_report(args.report, title, [*sections, Section("Settings", settings)], args.force)
@@ -48,7 +49,8 @@ def create_training_sections(
     markers = training.get_markers() or [None] * len(names)
     captions = list(names)
     if validation is not None:
-        summary = report.format_paragraph(validation.format_summary(names))
+        summary = report.format_paragraph(f"The {validation.format_summary(names)}.")
+        summary += report.format_paragraph(f"Note that {ACCURACY_CAVEAT}.")
         summary += report.format_paragraph(_compare_normalization(validation, training, args))
         sections = [
             Section("Accuracy on left-out markers", summary),
@@ -70,8 +72,8 @@ def create_training_sections(
         "normalized" if model.normalize else "not normalized",
     ]
     if model.pixel_size:
-        sides = " x ".join(f"{side:.4g}" for side in np.atleast_1d(model.pixel_size))
-        properties.append(f"pixels of {sides} m")
+        sides = " x ".join(f"{side * 1e6:.4g}" for side in np.atleast_1d(model.pixel_size))
+        properties.append(f"pixels of {sides} µm")
     if model.channel_names:
         properties.append(f"channels {', '.join(model.channel_names)}")
     text = f"The model ({'; '.join(properties)}) on {len(figures)} of its {len(names)} images."
@@ -171,6 +173,8 @@ def create_result_sections(
 
 def _format_distributions(objects: pd.DataFrame, job: Job) -> str:
     """Return a histogram for each class: over all images, unless each has its own classes."""
+    ignored = find_ignored_classes(job.args.ignore_class, job.legend.names)
+    objects = objects[~objects["label"].isin(ignored)]
     inner = objects[~objects["touches_border"]]
     note = (
         f"The equivalent diameters of {len(inner):,} of {len(objects):,} objects. The others touch "
