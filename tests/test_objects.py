@@ -9,7 +9,6 @@ from scipy import ndimage
 from skimage.measure import label, regionprops_table
 
 import qtexture as qt
-from qtexture.objects import measure_objects
 from qtexture.stages.watershed import split_components
 from tests.io.files import write_gdal
 
@@ -28,7 +27,7 @@ def draw_discs(shape, centres, radius):
 def test_objects_equal_regionprops(seed):
     labels = create_blobs(seed)
     image = np.random.default_rng(seed).random((*labels.shape, 3))
-    table = measure_objects(labels, image)
+    table = qt.measure_objects(labels, image)
     columns = {
         "label": "object",
         "area": "area",
@@ -59,9 +58,9 @@ def test_objects_equal_regionprops(seed):
 def test_objects_are_joined_across_tiles(monkeypatch, split):
     labels = create_blobs(0)
     image = np.random.default_rng(0).random(labels.shape)
-    expected = measure_objects(labels, image, 1e-6, split=split)
+    expected = qt.measure_objects(labels, image, 1e-6, split=split)
     monkeypatch.setattr("qtexture.objects._TILE_SIZE", 29)
-    table = measure_objects(labels, image, 1e-6, split=split)
+    table = qt.measure_objects(labels, image, 1e-6, split=split)
     # A tile cannot tell that two diagonal pixels are connected by a path outside it.
     inexact = ["perimeter", "perimeter_m", "circularity"]
     pd.testing.assert_frame_equal(table[inexact], expected[inexact], rtol=0.05)
@@ -72,20 +71,20 @@ def test_border_contact_names_and_min_area():
     labels = np.ones((12, 12), int)
     labels[2:4, 2:4] = labels[0, 8] = labels[7:9, 2:5] = 2
     labels[9, 4] = 0
-    table = measure_objects(labels, class_names={2: "pore"})
+    table = qt.measure_objects(labels, class_names={2: "pore"})
     assert table["name"].tolist() == ["class 1", "pore", "pore", "pore"]
     assert table["touches_border"].tolist() == [True, True, False, True]
-    table = measure_objects(labels, min_area=4)
+    table = qt.measure_objects(labels, min_area=4)
     assert (table["object"].tolist(), table["area"].tolist()[1:]) == ([1, 2, 3], [4, 6])
-    assert list(measure_objects(0 * labels, pixel_size=1, split=True)["area_m2"]) == []
+    assert list(qt.measure_objects(0 * labels, pixel_size=1, split=True)["area_m2"]) == []
     with pytest.raises(ValueError, match="min_area"):
-        measure_objects(labels, min_area=-1)
+        qt.measure_objects(labels, min_area=-1)
 
 
 def test_physical_sizes_of_a_disc_in_oblong_pixels():
     y, x = np.indices((100, 200))
     labels = (np.hypot(2 * (y - 50), x - 100) <= 80).astype(int)
-    (disc,) = measure_objects(labels, pixel_size=(2e-6, 1e-6)).itertuples()
+    (disc,) = qt.measure_objects(labels, pixel_size=(2e-6, 1e-6)).itertuples()
     lengths = disc.equivalent_diameter_m, disc.major_axis_length_m, disc.minor_axis_length_m
     assert_allclose([*lengths, disc.perimeter_m / np.pi], 160e-6, rtol=0.01)
 
@@ -94,7 +93,7 @@ def test_georeferenced_objects_have_map_coordinates(tmp_path):
     labels, transform = np.zeros((20, 30), np.uint8), rasterio.Affine(2, 0, 500_000, 0, -3, 4e6)
     labels[4:6, 10:14] = 1
     write_gdal(tmp_path / "a.tif", labels, transform=transform)
-    (row,) = measure_objects(labels, like=tmp_path / "a.tif").itertuples()
+    (row,) = qt.measure_objects(labels, like=tmp_path / "a.tif").itertuples()
     assert_allclose([row.map_x, row.map_y, row.area_m2], [500_024, 3_999_985, 48])
 
 
@@ -105,12 +104,12 @@ def test_touching_discs_are_split_and_the_matrix_is_not(radius, angle):
     centres = [2 * radius + index * offset for index in range(3)]
     labels = draw_discs((8 * radius, 8 * radius), centres, radius)
     # The crease between two discs may enclose a pixel of the matrix.
-    assert measure_objects(labels, min_area=2)["label"].tolist() == [1, 2]
-    table = measure_objects(labels, min_area=2, split=True)
+    assert qt.measure_objects(labels, min_area=2)["label"].tolist() == [1, 2]
+    table = qt.measure_objects(labels, min_area=2, split=True)
     assert table["label"].tolist() == [1, 2, 2, 2]
     assert table["area"][1:].sum() == np.count_nonzero(labels == 2)
     assert_allclose(table["equivalent_diameter"][1:], 2 * radius, rtol=0.1)
-    assert len(measure_objects(labels - 1, split=True)) == 3
+    assert len(qt.measure_objects(labels - 1, split=True)) == 3
 
 
 @pytest.mark.parametrize("angle", np.linspace(0, 1.5, 6))
@@ -119,7 +118,7 @@ def test_a_convex_object_is_not_split(angle, width):
     y, x = np.indices((120, 120)) - 60
     along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
     rod = (abs(along) < 45) & (abs(across) < width)
-    assert len(measure_objects(1 + rod, split=True)) == 2
+    assert len(qt.measure_objects(1 + rod, split=True)) == 2
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -69,13 +69,13 @@ def load_markers(
     markers: dict[Input, PageMarkers] = {each: {} for each in inputs}
     if not args.markers:
         return markers, create_legend(args, range(1, (args.classes or 0) + 1))
-    from ..io.markers import MarkerClass, MarkerFile, number_markers
+    from ..io.markers import MarkerClass, MarkerFile, MarkerLayer, number_markers
 
     open_markers = lru_cache(maxsize=1)(MarkerFile)  # one layer may serve many images
     is_shared = len(inputs) > 1 and not is_directory(Path(args.markers))
     if is_shared:
         open_markers(Path(args.markers), args.class_field)  # a bad file fails once
-    layers = {}
+    layers: dict[tuple[Input, int], MarkerLayer] = {}
     for each in inputs:
         if each.markers is None:
             continue

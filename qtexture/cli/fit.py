@@ -21,9 +21,6 @@ if TYPE_CHECKING:
     from ..validation import CrossValidation
 
 
-ACCURACY_CAVEAT = "markers avoid borders, so the accuracy on all pixels is lower"
-
-
 class TrainingPages(NamedTuple):
     """The pages that a model learns from: the marked ones, or a sample if there are none."""
 
@@ -58,6 +55,8 @@ def run_command(args: argparse.Namespace) -> int:
         f"learned {model.n_classes} classes from {len(training.pages)} of {len(inputs)} images"
     )
     if validation is not None:
+        from ..validation import ACCURACY_CAVEAT
+
         print(validation.format_summary(get_page_names(training)))
         print_message(ACCURACY_CAVEAT)
     if args.report:
@@ -72,7 +71,8 @@ def fit_model(
 ) -> tuple[Model, CrossValidation | None]:
     """Fit one model on `training`, and cross-validate it if `validate` and it has markers."""
     names, colors = training.legend.names or None, training.legend.colors or None
-    options = get_fit_options(args) | {"class_names": names, "class_colors": colors}
+    options = get_fit_options(args)
+    options |= {"class_names": names, "class_colors": colors}
     markers = training.get_markers()
     if not (validate and markers):
         return fit(training.open_pages(), markers=markers, **options), None

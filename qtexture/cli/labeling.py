@@ -1,9 +1,9 @@
 """Label the pages of one job, tile by tile. A small image is a page of one tile."""
 
+import math
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from .._core.preprocessing import MaskedImage
 from .._core.windows import get_full_window
 from ..io.raster import ImageFileError, Raster, check_decoded_size
 from ..methods import METHODS
-from ..model import Model
 from ..segmentation import fit_predictor, segment
 from ..stages.labels import label_components
 from ..tiling.sources import ImageSource
@@ -31,6 +30,8 @@ from .inputs import is_large, load_source
 from .job import Job, JobResult
 from .messages import print_message, show_progress
 from .results import ResultWriter, TileResult
+
+_MAX_THREAD_PAGE_AREA = 4_000_000  # each thread takes a page of up to this many pixels
 
 
 class _Page(NamedTuple):
@@ -54,51 +55,70 @@ class _ComputedMaps:
 
 
 def process_job(job: Job, raster: Raster, map_tasks: TaskMapper = map_in_order) -> JobResult:
-    """Label `raster`, or all its pages, and write the results. `map_tasks` runs the tiles."""
+    """Label `raster`, or all its pages, and write the results. `map_tasks` runs tiles or pages."""
     args, pages = job.args, job.input.get_pages(raster)
     _check_supported(job, raster, len(pages))
     if is_large(raster, args):
         print_message(f"{raster.name}: {raster.shape[1]} x {raster.shape[0]} pixels, in tiles")
-    model = job.model
-    if len(pages) > 1 and model is None:
-        model = fit_stack(raster, job.markers, args)
+    if len(pages) > 1 and job.model is None:
+        job = _add_stack_model(job, raster)
+    first_page, page_area = _prepare_page(job, raster), math.prod(raster.shape)
 
-    first_page = _prepare_page(job, model, raster)
     with ExitStack() as stack:
         writer = ResultWriter(stack, job, raster, first_page.predictor.classes_)
         writer.result.conversions += getattr(first_page.predictor, "notes", ())
 
-        def label_page(page_raster: Raster) -> tuple[_Page, Iterable[TileResult]]:
+        def open_page(number: int) -> _Page:
+            if number == raster.page:
+                return first_page
+            page_raster = raster.select_page(number)
             if page_raster.shape != raster.shape:
                 raise ImageFileError(f"{raster.name} has pages of several sizes: choose a --page")
-            page = first_page if page_raster is raster else _prepare_page(job, model, page_raster)
-            if is_large(raster, args):
-                return page, stack.enter_context(closing(label_tiles(page, map_tasks)))
-            return page, list(label_tiles(page, map_tasks if len(pages) == 1 else map_in_order))
+            return _prepare_page(job, page_raster)
 
-        def label_tiles(page: _Page, map_tiles: TaskMapper) -> Generator[TileResult]:
-            outputs = _get_outputs(job, model, page.predictor)
-            if isinstance(page.predictor, _ComputedMaps):
-                windows = [get_full_window(raster.shape)]
-            else:
-                windows = plan_tiles(page.source, page.predictor, outputs, args.tile_size)
-            encoder = writer.create_encoder(page.raster)
-            return predict_tiles(page.source, page.predictor, outputs, windows, encoder, map_tiles)
+        def label_small_page(number: int) -> tuple[_Page, Iterable[TileResult]]:
+            page = open_page(number)
+            return page, list(_label_tiles(job, page, writer, map_in_order))
 
-        rasters = chain([raster], map(raster.select_page, pages[1:]))
-        if len(pages) > 1 and not is_large(raster, args):  # each thread takes a page
-            labelled: Iterable[Any] = stack.enter_context(closing(map_tasks(label_page, rasters)))
+        def label_pages_in_turn() -> Generator[tuple[_Page, Iterable[TileResult]]]:
+            for page in map(open_page, pages):
+                with closing(_label_tiles(job, page, writer, map_tasks)) as tiles:
+                    yield page, tiles
+
+        if len(pages) > 1 and page_area <= _MAX_THREAD_PAGE_AREA and not is_large(raster, args):
+            labelled_pages = map_tasks(label_small_page, pages)
         else:
-            labelled = map(label_page, rasters)
-        pixel_count = len(pages) * raster.shape[0] * raster.shape[1]
+            labelled_pages = label_pages_in_turn()
+        stack.enter_context(closing(labelled_pages))
         is_slow = len(pages) > 1 or is_large(raster, args)
-        advance = stack.enter_context(show_progress(pixel_count, "px", is_slow, unit_scale=True))
-        for index, (page, tiles) in enumerate(labelled):
+        progress = show_progress(len(pages) * page_area, "px", is_slow, unit_scale=True)
+        advance = stack.enter_context(progress)
+        for index, (page, tiles) in enumerate(labelled_pages):
             writer.add_page(index, page.raster, page.source, tiles, advance)
     return writer.result
 
 
-def _prepare_page(job: Job, model: Model | None, raster: Raster) -> _Page:
+def _add_stack_model(job: Job, raster: Raster) -> Job:
+    """Return `job` with one model for all pages, each of which gets a table row for each class."""
+    model, legend = fit_stack(raster, job.markers, job.args), job.legend
+    if not job.args.connected:
+        legend = replace(legend, classes=tuple({*legend.classes, *model.classes_.tolist()}))
+    return replace(job, model=model, legend=legend)
+
+
+def _label_tiles(
+    job: Job, page: _Page, writer: ResultWriter, map_tasks: TaskMapper
+) -> Generator[TileResult]:
+    outputs = _get_outputs(job, page.predictor)
+    if isinstance(page.predictor, _ComputedMaps):
+        windows = [get_full_window(page.source.shape)]
+    else:
+        windows = plan_tiles(page.source, page.predictor, outputs, job.args.tile_size)
+    encoder = writer.create_encoder(page.raster)
+    return predict_tiles(page.source, page.predictor, outputs, windows, encoder, map_tasks)
+
+
+def _prepare_page(job: Job, raster: Raster) -> _Page:
     args, source = job.args, load_source(raster, job.args)
     if not METHODS[args.method].supports_models:
         options = get_class_options(args) | dict(args.option)
@@ -106,13 +126,13 @@ def _prepare_page(job: Job, model: Model | None, raster: Raster) -> _Page:
         return _Page(raster, source, _ComputedMaps({"labels": labels}, np.array([labels.max()])))
 
     predictor: Predictor
-    if model is None:
-        markers, outputs = job.markers.get(raster.page), _get_outputs(job, None, None)
+    if job.model is None:
+        markers, outputs = job.markers.get(raster.page), _get_outputs(job, None)
         predictor = fit_predictor(source, markers, outputs=outputs, **get_fit_options(args))
     else:
-        predictor = model.create_predictor(source)
+        predictor = job.model.create_predictor(source)
     if args.connected or args.whole:
-        maps = predict_source(source, predictor, _get_outputs(job, model, predictor))
+        maps = predict_source(source, predictor, _get_outputs(job, predictor))
         classes = predictor.classes_
         if args.connected:
             maps["labels"] = label_components(maps["labels"])
@@ -123,10 +143,10 @@ def _prepare_page(job: Job, model: Model | None, raster: Raster) -> _Page:
     return _Page(raster, source, predictor)
 
 
-def _get_outputs(job: Job, model: Model | None, predictor: Any) -> list[str]:
+def _get_outputs(job: Job, predictor: Any) -> list[str]:
     """Return the maps to predict. A model's anomaly map gives the unfamiliar fraction."""
-    outputs = [kind for kind in ("labels", "probabilities") if kind in job.outputs]
-    if "anomaly" in job.outputs or (model is not None and predictor.can_score_anomaly):
+    outputs: list[str] = [kind for kind in ("labels", "probabilities") if kind in job.outputs]
+    if "anomaly" in job.outputs or (job.model is not None and predictor.can_score_anomaly):
         outputs.append("anomaly")
     return outputs
 

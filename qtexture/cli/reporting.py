@@ -19,9 +19,9 @@ from ..model import Model
 from ..report import Section
 from ..tiling.sampling import centre_window
 from ..tiling.tiles import predict_source, predict_window
-from ..validation import CrossValidation, cross_validate
+from ..validation import ACCURACY_CAVEAT, CrossValidation, cross_validate
 from ..visualization import THUMBNAIL_SIDE, draw_markers, encode_thumbnail, overlay
-from .fit import ACCURACY_CAVEAT, TrainingPages, get_fit_options, get_page_names
+from .fit import TrainingPages, get_fit_options, get_page_names
 from .inputs import is_large, load_source
 from .job import Job, JobResult
 from .parser import MAX_REPORT_IMAGES
@@ -50,7 +50,7 @@ def create_training_sections(
     captions = list(names)
     if validation is not None:
         summary = report.format_paragraph(f"The {validation.format_summary(names)}.")
-        summary += report.format_paragraph(f"Note that {ACCURACY_CAVEAT}.")
+        summary += report.format_paragraph(ACCURACY_CAVEAT)
         summary += report.format_paragraph(_compare_normalization(validation, training, args))
         sections = [
             Section("Accuracy on left-out markers", summary),
@@ -86,7 +86,7 @@ def _compare_normalization(
 ) -> str:
     if validation.unit != "image":
         return "Whether --normalize scores better can be measured only with two marked images."
-    options = get_fit_options(args) | {"normalize": not args.normalize}
+    options: dict[str, Any] = get_fit_options(args) | {"normalize": not args.normalize}
     other = cross_validate(training.open_pages(), training.get_markers(), **options).accuracy
     gain = other - validation.accuracy
     if abs(gain) < _MIN_ACCURACY_GAIN:

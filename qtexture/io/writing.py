@@ -146,7 +146,9 @@ def open_map_writer(
 
 def _check_pillow_layout(path: PathLike, layout: MapLayout) -> None:
     if layout.stack_shape:
-        raise ValueError(f"{path} cannot hold a stack of the shape {layout.shape}: use .tif")
+        raise ValueError(
+            f"{path} cannot hold a stack of the shape {layout.shape}: use .tif, or choose a --page"
+        )
     if layout.dtype.itemsize > 2:
         raise ValueError(f"{path}: a PNG holds only labels up to 65535: use .tif")
     check_decoded_size(f"{path} (use .tif or .zarr)", (*layout.plane_shape[:2], 1))

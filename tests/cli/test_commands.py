@@ -230,6 +230,16 @@ def test_compare_scores_every_method(capsys):
     assert qt.read_image("panel.png").shape[1] > 3 * 192
 
 
+def test_a_fully_masked_image_gets_every_result(capsys):
+    Image.new("L", (192, 192)).save("mask.png")
+    flags = "--overlay o.png --probabilities p.tif --anomaly n.tif --polygons p.json --table t.csv"
+    flags += " --objects o.csv --split-objects --report r.html --pixel-size 1um"
+    assert run_command(f"segment scans/a.png -o l.png --mask mask.png {flags}") == 0
+    assert "every pixel is masked" in capsys.readouterr().err
+    assert not read_labels("l.png").any() and np.isnan(tifffile.imread("p.tif")).all()
+    assert pd.read_csv("t.csv").empty and pd.read_csv("o.csv").empty
+
+
 def test_force_replaces_other_files():
     Path("t.csv").write_text("patient,age\n")
     Path("p.gpkg").write_text("mine")

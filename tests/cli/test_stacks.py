@@ -12,7 +12,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import qtexture as qt
-from tests.cli.helpers import IMAGES, MOSAICS, create_markers, run_command
+from tests.cli.helpers import IMAGES, MOSAICS, TEXTURES, create_markers, run_command
 
 STACK, TRUTH = np.stack(IMAGES), np.stack([mosaic.truth for mosaic in MOSAICS])
 
@@ -60,6 +60,19 @@ def test_pages_that_are_labelled_in_turn_keep_their_results():
     assert sorted(os.listdir("out")) == ["stack_page1_labels.tif", "stack_page2_labels.tif"]
     assert_array_equal(tifffile.imread("out/stack_page2_labels.tif"), qt.segment(STACK[1]))
     assert pd.read_csv("t.csv").groupby("page")["area"].sum().to_dict() == {1: 192**2, 2: 192**2}
+
+
+@pytest.mark.parametrize("flags", ["", "--connected", "--whole"])
+def test_each_page_has_a_row_for_each_class(flags):
+    pages = STACK.copy()
+    pages[2] = 255 * TEXTURES[0]
+    np.save("stack.npy", pages)
+    assert run_command(f"segment stack.npy -o out --table t.csv {flags}") == 0
+    labels, is_connected = tifffile.imread("out/stack_labels.tif"), flags == "--connected"
+    assert_array_equal(labels, qt.segment(pages, stack_axis=0, connected=is_connected))
+    assert len(np.unique(labels[2])) < labels.max()
+    expected = labels.max(axis=(1, 2)) if is_connected else [labels.max()] * 3
+    assert_array_equal(pd.read_csv("t.csv").groupby("page").size(), expected)
 
 
 def test_a_batch_may_mix_stacks_and_single_images():

@@ -24,7 +24,6 @@ from qtexture.io.overwriting import is_result
 from qtexture.io.reading import read_labels, read_metadata
 from qtexture.io.units import parse_pixel_size
 from qtexture.io.writing import write_array, write_table
-from qtexture.objects import measure_objects
 from tests.io.files import UTM_TRANSFORM, write_gdal
 
 LABELS = np.array([[1, 1, 2, 0], [2, 1, 2, 0], [2, 2, 1, 1]], np.int32)
@@ -122,7 +121,7 @@ def test_table_replaces_only_an_unedited_table(tmp_path, edit):
         table.to_csv(path, index=False)
     else:
         for force in True, False:
-            write_table(path, measure_objects(LABELS, NOISE[:3, :4], 1), force)
+            write_table(path, qt.measure_objects(LABELS, NOISE[:3, :4], 1), force)
     with pytest.raises(ValueError, match="not an earlier result"):
         write_table(path, table)
     write_table(path, table, force=True)
