@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,18 +13,13 @@ from ..validation import ACCURACY_CAVEAT
 from .controller import Classifier, Result
 from .stacks import Plane, Stack
 
-
-class Estimate(NamedTuple):
-    """The result of cross-validation."""
-
-    summary: str
-    accuracies: dict[int, float]  # by the number of marked planes, if whole ones were left out
+_MAX_LISTED_ACCURACIES = 6
 
 
-def list_warnings(result: Result) -> list[str]:
+def describe_warnings(result: Result) -> str:
     """Return the predictor's notes, and a warning if most of the result is unfamiliar."""
     if result.classifier is None:
-        return []
+        return ""
     predictor = result.classifier.get_model().create_predictor(result.plane.open_source())
     warnings = list(predictor.notes)
     if predictor.can_score_anomaly:
@@ -35,22 +29,29 @@ def list_warnings(result: Result) -> list[str]:
                 f"{fraction:.0%} of this image is unlike the training images, so its labels may "
                 "be wrong. Paint markers on it."
             )
-    return warnings
+    return "\n".join(warnings)
 
 
-def estimate_accuracy(classifier: Classifier | None) -> Estimate:
-    """Return the accuracy on left-out markers. The summary is empty without markers."""
+def describe_accuracy(classifier: Classifier | None, history: dict[int, float]) -> str:
+    """Return the accuracy on left-out markers as text, which is empty without markers.
+
+    The accuracy is added to `history`, which holds one for each number of marked planes.
+    """
     if classifier is None or classifier.validate is None:
-        return Estimate("", {})
+        return ""
     if (validation := classifier.validate()) is None:
-        return Estimate("To estimate the accuracy, paint each class at least twice.", {})
+        return "To estimate the accuracy, paint each class at least twice."
     validation.per_class["name"] = validation.per_class["label"].map(classifier.legend.names.get)
     names = [plane.name for plane in classifier.training_planes]
     summary = validation.format_summary(names)
-    return Estimate(
-        f"{summary[0].upper()}{summary[1:]}.\n{ACCURACY_CAVEAT}",
-        {len(names): validation.accuracy} if validation.unit == "image" else {},
-    )
+    paragraphs = [f"{summary[0].upper()}{summary[1:]}."]
+    if validation.unit == "image":
+        history[len(names)] = validation.accuracy
+        counts = sorted(count for count in history if count <= len(names))[-_MAX_LISTED_ACCURACIES:]
+        if len(counts) > 1:
+            listed = ", ".join(f"{history[count]:.0%} ({count})" for count in counts)
+            paragraphs.append(f"By the number of marked images: {listed}.")
+    return "\n\n".join([*paragraphs, ACCURACY_CAVEAT])
 
 
 def find_least_familiar[K](

@@ -160,6 +160,7 @@ class Controller:
         key = (digests, id(legend), options.scale, options.normalize) if markers else None
         if key != self._markers_key:
             self._set_classifier(None)
+            self._markers_key = object()  # equals no key, in case the fit fails
             if _count_classes(markers) > 1:
                 self._fit(markers, legend, scale=options.scale, normalize=options.normalize)
             self._markers_key = key

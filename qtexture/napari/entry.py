@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from napari.layers import Image
 
 from .._core.arrays import Array
@@ -50,12 +51,15 @@ class Entry:
         """Drop the cached pixels."""
         self._raster = self._stack = None
 
-    def discard(self, kind: str) -> None:
-        """Drop what was read from the layer of `kind`."""
+    def read_layer(self, kind: str) -> None:
+        """Copy the layer of `kind` to `markers` or `mask`. Without the layer, clear them."""
+        layer = self.layers.get(kind)
         if kind == "markers":
-            self.markers = {}
+            self.markers = {} if layer is None else self.get_geometry().read_markers(layer)
         elif kind == "mask":
-            self.mask = None
+            mask: Any = None if layer is None else self.get_geometry().read_mask(layer)
+            if self.mask is None or not np.array_equal(mask, self.mask):
+                self.mask = mask  # which makes a new `Stack`, with new features
 
     def open_raster(self) -> Raster | None:
         """Return the image's file, or None if a layer has none that qtexture reads."""

@@ -69,6 +69,21 @@ def create_image_layer(name: str, raster: Raster) -> Image:
     )
 
 
+def replace_image(layer: Image, image: Image) -> bool:
+    """Give `layer` the name and the pixels of `image` if its axes and type fit. Return whether."""
+    if (layer.rgb, layer.axis_labels, layer.dtype) != (image.rgb, image.axis_labels, image.dtype):
+        return False
+    for name in "name", "data", "contrast_limits_range", "contrast_limits":
+        setattr(layer, name, getattr(image, name))
+    return True
+
+
+def set_visible(layer: Any, is_visible: bool) -> None:
+    """Show or hide `layer`. In napari, assigning an unchanged value deselects the brush."""
+    if layer.visible != is_visible:
+        layer.visible = is_visible
+
+
 def get_overlay_pages(geometry: Geometry) -> Array:
     """Return the pages of a layer over the image. Without the channel axis, it covers them all."""
     return geometry.pages[0, ...] if geometry.channels.axis == 0 else geometry.pages
@@ -114,15 +129,29 @@ def _get_markers_layout(geometry: Geometry) -> tuple[int, tuple[int, ...], dict[
     return factor, shape, _get_transform(geometry, (center, center), factor)
 
 
-def create_markers_layer(geometry: Geometry, markers: PageMarkers) -> Labels:
-    """Return a layer that shows `markers`. It is coarser than a large image."""
-    factor, shape, transform = _get_markers_layout(geometry)
+def _rasterize_markers(geometry: Geometry, markers: PageMarkers) -> Array:
+    factor, shape, _ = _get_markers_layout(geometry)
     max_number = max((int(each.data.max()) for each in markers.values()), default=0)
     data = np.zeros(shape, np.min_scalar_type(max_number))
     for page, each in markers.items():
         index = find_page_index(get_overlay_pages(geometry), page)
         data[index][each.row // factor, each.col // factor] = each.data
+    return data
+
+
+def create_markers_layer(geometry: Geometry, markers: PageMarkers) -> Labels:
+    """Return a layer that shows `markers`. It is coarser than a large image."""
+    data, transform = _rasterize_markers(geometry, markers), _get_markers_layout(geometry)[2]
     return Labels(data, name=f"{geometry.layer.name} markers", opacity=1, **transform)
+
+
+def replace_markers(layer: Labels, geometry: Geometry, markers: PageMarkers) -> None:
+    """Make a result of `create_markers_layer` show the `markers` of another image."""
+    mode = layer.mode
+    layer.editable = False  # clears the undo history, which belongs to the previous image
+    layer.data = _rasterize_markers(geometry, markers)
+    layer.editable, layer.mode = True, mode
+    align_markers_layer(layer, geometry)
 
 
 def align_markers_layer(layer: Labels, geometry: Geometry) -> None:

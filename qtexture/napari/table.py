@@ -4,13 +4,22 @@ import math
 from typing import cast
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtGui import QColor
+from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QColorDialog, QHeaderView, QTableWidget, QTableWidgetItem
 
+from .._core.palette import Color
 from ..measure import add_physical_columns
 from .controller import Legend, Result
 
 COLOR_COLUMN, NAME_COLUMN = 0, 1
+
+
+def _create_swatch(color: Color) -> QIcon:
+    pixmap = QPixmap(16, 16)
+    pixmap.fill(QColor(*color))
+    icon = QIcon(pixmap)
+    icon.addPixmap(pixmap, QIcon.Mode.Selected)  # which Qt would otherwise tint
+    return icon
 
 
 class ClassTable(QTableWidget):
@@ -56,8 +65,7 @@ class ClassTable(QTableWidget):
             for index, text in enumerate(texts):
                 # Items are reused, so that an update does not discard a name that is being typed.
                 self._get_item(row, index).setText(text)
-            color = QColor(*legend.colors[number])
-            self._get_item(row, COLOR_COLUMN).setData(Qt.ItemDataRole.DecorationRole, color)
+            self._get_item(row, COLOR_COLUMN).setIcon(_create_swatch(legend.colors[number]))
         self.blockSignals(False)
 
     def highlight_class(self, number: int | None) -> None:

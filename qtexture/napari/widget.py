@@ -9,7 +9,7 @@ from typing import Any
 from napari.utils.events import disconnect_events
 from napari.utils.notifications import notification_manager, show_error
 from qtpy.QtCore import QEvent, QTimer
-from qtpy.QtWidgets import QFileDialog, QMessageBox
+from qtpy.QtWidgets import QFileDialog, QLabel, QMessageBox
 
 from .._core.windows import get_full_window, get_window_shape
 from ..io.listing import list_images
@@ -18,12 +18,12 @@ from . import assessment, exports
 from .controller import Controller, Legend, Options, Result
 from .controls import Controls
 from .entry import Entry
+from .layers import set_visible
 from .stacks import Plane
 from .worker import Worker
 from .workspace import Workspace
 
 _UPDATE_DELAY_MS, _CAMERA_DELAY_MS = 30, 300
-_MAX_LISTED_ACCURACIES = 6
 _MODEL_FILTER = "qtexture models (*.model *.npz);;All files (*)"
 _PAINT_HINT = "Paint at least two classes, or click Segment to find them without markers."
 COMPILING_STATUS = "Compiling for this machine, which can take minutes. Later runs start at once."
@@ -243,8 +243,7 @@ class SegmentationWidget(Controls):
 
     def _select_channels(self) -> None:
         if entry := self._get_entry():
-            entry.settings["channels"] = self.channels_box.value
-            self.workspace.mark_as_edited(entry)
+            self.workspace.set_channels(entry, self.channels_box.value)
             self._update()
 
     def _set_pixel_size(self) -> None:
@@ -267,7 +266,7 @@ class SegmentationWidget(Controls):
             options = self.workspace.open(Path(directory))
             self.scale_box.setValue(options.get("scale") or 0)
             self.normalize_box.setChecked(bool(options.get("normalize")))
-            self._accuracies.clear()
+            self._accuracies = {}
             self.table.show_classes(self.workspace.legend, None)
             self._update()
 
@@ -283,6 +282,7 @@ class SegmentationWidget(Controls):
 
     def _confirm_discard(self, can_cancel: bool = True) -> bool:
         """Offer to save unsaved markers. Return whether they are saved, or may be discarded."""
+        self._run_action(self.workspace.read_layers)
         if not self.workspace.has_unsaved_markers():
             return True
         button = QMessageBox.StandardButton
@@ -319,7 +319,8 @@ class SegmentationWidget(Controls):
                 self.workspace.add_markers_layer(entry)
                 self._update_timer.start()
             layer = self._viewer.layers.selection.active = entry.layers["markers"]
-            layer.selected_label, layer.mode, layer.visible = number, "paint", True
+            set_visible(layer, True)
+            layer.selected_label, layer.mode = number, "paint"
             self.workspace.legend.add_classes([number])
             self.table.show_classes(self.workspace.legend, self._result)
             self._update_controls()
@@ -415,8 +416,8 @@ class SegmentationWidget(Controls):
     def _show_result(
         self, entry: Entry, result: Result | None, error: Exception | None = None
     ) -> None:
-        if entry is not self._get_entry():
-            return  # the user has left the image
+        if entry is not self._get_entry() or (result and result.plane.stack != entry.get_stack()):
+            return  # the image has changed, and a later task labels it
         previous, self._result = self._result, result
         self.workspace.show_result(entry, result)
         if result is None:
@@ -438,31 +439,21 @@ class SegmentationWidget(Controls):
             self.warning_label.clear()
             self.accuracy_label.clear()
             return
+
+        def show_text(label: QLabel, text: str) -> None:
+            if result is self._result:
+                label.setText(text)
+
+        describe_accuracy = partial(
+            assessment.describe_accuracy, result.classifier, self._accuracies
+        )
         self._assessor.submit(
             "warnings",
-            lambda: partial(self._show_warnings, result, assessment.list_warnings(result)),
+            lambda: partial(show_text, self.warning_label, assessment.describe_warnings(result)),
         )
         self._assessor.submit(
-            "estimate",
-            lambda: partial(
-                self._show_estimate, result, assessment.estimate_accuracy(result.classifier)
-            ),
+            "accuracy", lambda: partial(show_text, self.accuracy_label, describe_accuracy())
         )
-
-    def _show_warnings(self, result: Result, warnings: list[str]) -> None:
-        if result is self._result:
-            self.warning_label.setText("\n".join(warnings))
-
-    def _show_estimate(self, result: Result, estimate: assessment.Estimate) -> None:
-        if self._result is None or result.classifier is not self._result.classifier:
-            return
-        self._accuracies |= estimate.accuracies
-        text = estimate.summary
-        if estimate.accuracies and len(self._accuracies) > 1:
-            latest = sorted(self._accuracies.items())[-_MAX_LISTED_ACCURACIES:]
-            text += "\nBy the number of marked images: "
-            text += ", ".join(f"{accuracy:.0%} ({count})" for count, accuracy in latest)
-        self.accuracy_label.setText(text)
 
 
 def _describe_result(result: Result) -> str:

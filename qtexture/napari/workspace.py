@@ -35,7 +35,6 @@ class Workspace:
         self._edited_layers: WeakSet[Any] = WeakSet()
         self._unassigned: list[tuple[Entry, str]] = []  # the kinds of layer that entries have lost
         self._saved_state: object = None
-        self._brush = {"selected_label": 1, "brush_size": 10}  # passed on to the next image
         viewer.layers.events.inserted.connect(self._on_layer_inserted)
         viewer.layers.events.removed.connect(self._on_layer_removed)
         for layer in viewer.layers:
@@ -110,27 +109,49 @@ class Workspace:
     def select(self, entry: Entry) -> None:
         """Show `entry` alone. The layers of a file exist only while it is selected."""
         self.read_layers()
-        if self.current is not None and (layer := self.current.layers.get("markers")) is not None:
-            self._brush = {name: getattr(layer, name) for name in self._brush}
-        self.current = None
-        for other in self.entries:
-            for layer in other.layers.values():
-                layer.visible = False
-            if other.is_file and other.layers:
-                self._remove_created_layers(other)
-                if not other.markers:
-                    other.release_pixels()
-        self.current = entry  # even if it cannot be read, so that the user can step past it
-        if entry.is_file and (raster := entry.open_raster()):
-            self._insert_layer(entry, "image", layers.create_image_layer(entry.label, raster))
+        previous, self.current = self.current, entry  # even if it is unreadable, to step past it
+        try:
+            if entry.is_file and "image" not in entry.layers:
+                self._show_file(entry, previous)
+        finally:
+            for other in self.entries:
+                if other is not entry:
+                    self._hide_entry(other)
         geometry = entry.get_geometry()
         if entry.mask is not None and "mask" not in entry.layers:
             self._insert_layer(entry, "mask", layers.create_mask_layer(geometry, entry.mask))
         if (entry.is_file or entry.markers) and "markers" not in entry.layers:
             self.add_markers_layer(entry)
         for layer in *geometry.channels.layers, *entry.layers.values():
-            layer.visible = True
+            layers.set_visible(layer, True)
         self._viewer.reset_view()
+
+    def _show_file(self, entry: Entry, previous: Entry | None) -> None:
+        """Take over the layers of the `previous` file if they fit, as napari adds layers slowly."""
+        raster = entry.open_raster()
+        assert raster is not None
+        image = layers.create_image_layer(entry.label, raster)
+        reusable = previous.layers if previous is not None and previous.is_file else {}
+        if "image" not in reusable or not layers.replace_image(reusable["image"], image):
+            self._insert_layer(entry, "image", image)
+            return
+        entry.layers["image"] = reusable.pop("image")
+        for kind in {"labels", "uncertainty", "markers"} - entry.layers.keys():
+            if reusable.get(kind) in self._created_layers:
+                layer = entry.layers[kind] = reusable.pop(kind)
+                layer.name = f"{entry.label} {kind}"
+                if kind == "markers":
+                    layers.replace_markers(layer, entry.get_geometry(), entry.markers)
+                else:
+                    layer.data = np.zeros((1,) * layer.ndim, layer.dtype)  # until its result
+
+    def _hide_entry(self, entry: Entry) -> None:
+        if entry.is_file:
+            self._remove_created_layers(entry)
+            if not entry.markers:
+                entry.release_pixels()
+        for layer in entry.layers.values():
+            layers.set_visible(layer, False)
 
     def _insert_layer(self, entry: Entry, kind: str, layer: Any, index: int | None = None) -> None:
         entry.layers[kind] = layer
@@ -139,9 +160,10 @@ class Workspace:
 
     def _remove_created_layers(self, entry: Entry) -> None:
         removed = [kind for kind, layer in entry.layers.items() if layer in self._created_layers]
-        with self._viewer.layers.batched_update():
-            for layer in [entry.layers.pop(kind) for kind in reversed(removed)]:
-                self._viewer.layers.remove(layer)
+        if removed:
+            with self._viewer.layers.batched_update():  # collects garbage once, not for each layer
+                for kind in removed:
+                    self._viewer.layers.remove(entry.layers.pop(kind))
 
     # Markers and masks
 
@@ -159,8 +181,6 @@ class Workspace:
         entry.settings["channels"], geometry = entry.choose_geometry()
         layer = layers.create_markers_layer(geometry, entry.markers)
         layer.colormap = layers.create_colormap(self.legend.colors)
-        layer.brush_size = self._brush["brush_size"]
-        layer.selected_label = min(self._brush["selected_label"], np.iinfo(layer.dtype).max)
         self._insert_layer(entry, "markers", layer)
         layer.mode = "paint"
 
@@ -168,14 +188,15 @@ class Workspace:
         """Make `layer` the "markers" or the "mask" of `entry`."""
         entry.layers.pop(kind, None)
         if layer is None:
-            entry.discard(kind)
+            entry.read_layer(kind)
         else:
             entry.layers[kind] = layer
             self._edited_layers.add(layer)
             self.update_marker_colors()
 
-    def mark_as_edited(self, entry: Entry) -> None:
-        """Make `read_layers` read all layers of `entry` again."""
+    def set_channels(self, entry: Entry, description: str) -> None:
+        """Choose one of `entry.list_geometries()`, which may move its markers to other pages."""
+        entry.settings["channels"] = description
         self._edited_layers.update(entry.layers.values())
 
     def update_marker_colors(self) -> None:
@@ -189,24 +210,27 @@ class Workspace:
         # Deleting a file's layers together with its image, in any order, discards nothing.
         for entry, kind in self._unassigned:
             if "image" in entry.layers and kind not in entry.layers:
-                entry.discard(kind)
+                entry.read_layer(kind)
         self._unassigned.clear()
         for entry in self.entries:
-            if "image" not in entry.layers:
-                continue
-            markers_layer, mask_layer = entry.layers.get("markers"), entry.layers.get("mask")
-            is_moved = entry.layers["image"] in self._edited_layers
-            if markers_layer is not None and (is_moved or markers_layer in self._edited_layers):
-                if markers_layer in self._created_layers:
-                    layers.align_markers_layer(markers_layer, entry.get_geometry())
-                entry.markers = entry.get_geometry().read_markers(markers_layer)
-                for markers in entry.markers.values():
-                    self.legend.add_classes(np.unique(markers.data).tolist())
-            if mask_layer is not None and (is_moved or mask_layer in self._edited_layers):
-                mask = entry.get_geometry().read_mask(mask_layer)
-                if entry.mask is None or not np.array_equal(mask, entry.mask):
-                    entry.mask = mask
+            for kind in {"markers", "mask"} & entry.layers.keys():
+                image, layer = entry.layers.get("image"), entry.layers[kind]
+                if image is not None and not self._edited_layers.isdisjoint([image, layer]):
+                    self._read_layer(entry, kind)
         self._edited_layers.clear()
+
+    def _read_layer(self, entry: Entry, kind: str) -> None:
+        layer, geometry = entry.layers[kind], entry.get_geometry()
+        if kind == "markers" and layer in self._created_layers:
+            layers.align_markers_layer(layer, geometry)
+        try:
+            entry.read_layer(kind)
+        except ValueError:
+            self.assign_layer(entry, kind, None)  # or it would block every update and every save
+            self._on_edited()
+            raise
+        for markers in entry.markers.values():
+            self.legend.add_classes(np.unique(markers.data).tolist())
 
     def collect_markers(self) -> dict[Plane, Any]:
         """Return the markers of each marked plane, in the command line's order."""
@@ -246,7 +270,6 @@ class Workspace:
 
     def has_unsaved_markers(self) -> bool:
         """Return whether there are markers, and they or their classes differ from the saved."""
-        self.read_layers()
         is_marked = any(entry.markers for entry in self.entries)
         return is_marked and self._compute_state() != self._saved_state
 

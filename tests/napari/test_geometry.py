@@ -43,6 +43,14 @@ def test_a_transformed_stack_is_labelled_whole_from_strokes_on_any_pages(driver)
     assert layer.data_to_world((7, 5, 90)) == pytest.approx(image.data_to_world((7, 5, 90)))
 
 
+def test_a_markers_layer_without_the_stack_axis_is_refused(driver, notifications):
+    driver.viewer.add_image(generate_stack(20))
+    driver.viewer.add_labels(np.eye(SIDE, dtype=np.uint8), name="flat")
+    driver.choose("markers", "flat")
+    assert "fewer axes than the stack" in notifications.pop()
+    assert driver.widget.markers_box.currentText() == "none"
+
+
 def test_a_lazy_stack_without_markers_has_one_set_of_classes(driver):
     stack = generate_stack(3)
     driver.viewer.add_image(zarr.array(stack), axis_labels=("z", "y", "x"))

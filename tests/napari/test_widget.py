@@ -25,6 +25,7 @@ def test_a_painted_model_gives_the_same_labels_on_the_command_line(driver, tmp_p
     assert compute_accuracy(labels) > 0.95
     layers = driver.viewer.layers
     assert layers.selection.active is layers[-1] is widget.markers_box.value
+    assert layers[-1].mode == "paint"
     for label in widget.status_label, widget.warning_label, widget.accuracy_label:
         assert label.textFormat().name == "PlainText"
 

@@ -39,15 +39,26 @@ def test_one_set_of_classes_spans_the_images_of_a_directory(driver, directory, i
     first_markers = driver.get_layer("markers").data
     driver.click("next")
     driver.paint(2, 0.8)
-    model = qt.fit(images[:2], markers=[first_markers, driver.get_layer("markers").data])
+    second_markers = driver.get_layer("markers").data.copy()
+    model = qt.fit(images[:2], markers=[first_markers, second_markers])
     for image in images[1], images[2], images[0]:
         np.testing.assert_array_equal(driver.get_labels(), model.predict(image))
         assert len(driver.viewer.layers) == 3
         driver.click("next")
     driver.click("previous")
+    layer = driver.viewer.layers.selection.active
+    assert layer is driver.get_layer("markers") and layer.mode == "paint"
     np.testing.assert_array_equal(driver.get_layer("markers").data, first_markers)
     box = driver.widget.image_box
     assert list(map(box.itemText, range(3))) == ["a.png ●", "b.png ●", "c.png"]
+
+
+def test_undo_never_applies_to_another_image(driver, directory):
+    driver.paint_two_classes()
+    driver.get_layer("markers").undo()
+    driver.click("next")
+    driver.get_layer("markers").redo()
+    assert not driver.get_layer("markers").data.any()
 
 
 def test_strokes_on_a_second_layer_keep_the_classes_and_the_first_strokes(driver):
