@@ -28,7 +28,7 @@ from qtexture.stages.resizing import resize_labels
 COMPONENT_COUNTS = (1, 2, 4, 8)
 CLUSTER_COUNTS = (6, 10, 15, 25, 50)
 OFFSETS = (0, 0.01, 0.02, 0.03, 0.05, 0.1)
-FILTER_WINDOWS = (7, 11, 15, 23, 31, 47, 63)
+FILTER_WINDOWS = (3, 5, 7, 11, 15, 31, 63)
 COLOUR_WEIGHTS = (0, 1, 2, 3)
 RIVALS = ("hoang", "panjwani-healey")
 BOUNDARY_DISTANCE = 24  # pixels: half of Schettini and Pessina's larger window
