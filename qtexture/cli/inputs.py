@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ..io.listing import list_files
+from ..io.listing import list_files, list_source_files
 from ..io.masks import ANNOTATION_SUFFIXES, open_mask
 from ..io.overwriting import is_result
 from ..io.raster import Raster, ReadOptions
-from ..io.reading import IMAGE_SUFFIXES, is_zarr, open_stack, split_variable
+from ..io.reading import IMAGE_SUFFIXES, is_zarr, open_stack
 from ..io.units import PixelSize
 from ..tiling.sources import ImageSource, describe_source, wrap_validated
 from .messages import print_message
@@ -37,7 +37,7 @@ class Input:
     @property
     def paths(self) -> list[Path]:
         """The files that are read."""
-        paths = split_variable(self.image)[0], self.mask, self.markers
+        paths = *list_source_files(self.image), self.mask, self.markers
         return [path for path in paths if path is not None]
 
     @cached_property

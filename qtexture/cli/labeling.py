@@ -25,11 +25,11 @@ from ..tiling.tiles import (
     predict_tiles,
 )
 from .classes import get_class_options
-from .fit import fit_stack, get_fit_options
 from .inputs import is_large, load_source
 from .job import Job, JobResult
 from .messages import print_message, show_progress
 from .results import ResultWriter, TileResult
+from .training import fit_stack, get_fit_options
 
 _MAX_THREAD_PAGE_AREA = 4_000_000  # each thread takes a page of up to this many pixels
 

@@ -21,10 +21,10 @@ from ..tiling.sampling import centre_window
 from ..tiling.tiles import predict_source, predict_window
 from ..validation import ACCURACY_CAVEAT, CrossValidation, cross_validate
 from ..visualization import THUMBNAIL_SIDE, draw_markers, encode_thumbnail, overlay
-from .fit import TrainingPages, get_fit_options, get_page_names
 from .inputs import is_large, load_source
 from .job import Job, JobResult
 from .parser import MAX_REPORT_IMAGES
+from .training import TrainingPages, get_fit_options, get_page_names
 
 _LARGE_IMAGE_CROP_SIDE = 2048
 _MAX_HISTOGRAM_COUNT = 24

@@ -15,12 +15,12 @@ from ..model import load
 from ..tiling.cluster import connect_cluster
 from .batch import run_jobs
 from .classes import Legend, create_legend, load_markers
-from .fit import fit_model, select_training_pages
 from .inputs import Input, find_inputs
 from .job import Job, JobResult
 from .messages import print_message, show_progress
 from .outputs import OUTPUT_ARGUMENTS, OutputPaths, plan_outputs, prepare_outputs
 from .parser import MAX_REPORT_IMAGES
+from .training import fit_model, select_training_pages
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio.shutil
 import tifffile
 from PIL import Image
 
@@ -35,6 +36,7 @@ MAIN = "import sys; from qtexture.cli import main; sys.exit(main())"
         ("segment scans/a.png -o a.png --polygons own.json", 1, "own.json exists"),
         ("fit scans -o model --report own.csv", 1, "own.csv exists"),
         ("segment scans/a.png -o scans/a.png --force", 1, "never overwritten"),
+        ("segment a.vrt -o scans/a.png --force", 1, "never overwritten"),
         ("segment scans -o out --table scans/c.png --force", 1, "never overwritten"),
         ("segment scans/a.png -o a.png --table t.csv --ignore-class x", 1, "--ignore-class must"),
         ("segment scans/a.png -o a.png --split-objects", 2, "--split-objects needs --objects"),
@@ -74,6 +76,7 @@ def test_error_is_one_line_and_changes_no_file(capsys, command, exit_code, cause
     np.save("own/a_labels.npy", np.ones((3, 3), int))
     Path("own.csv").write_text("patient,age\n1,60\n")
     Path("own.json").write_text('{"type": "FeatureCollection", "features": []}')
+    rasterio.shutil.copy("scans/a.png", "a.vrt", driver="VRT")
     np.save("two_bands.npy", IMAGES[0][..., :2])
     tifffile.imwrite("infinite.tif", np.full((64, 64), np.inf, np.float32))
 
