@@ -43,6 +43,7 @@ def extract_quaternion_windows(image: Array, corners: Array, window: int) -> Arr
 
 @nonallocating
 def _sum_windows(pixels: Array, starts: Array, offsets: Array, sums: Array) -> None:
+    """Add the real windows to `sums`. Each is the SIMD vectors at its start plus `offsets`."""
     for start in starts:
         for index in range(len(offsets)):
             total = load(sums, index * LANES) + load(pixels, start + offsets[index])
@@ -73,27 +74,24 @@ def _accumulate_windows(
 
 @serial
 def _multiply_by_scatter(
-    pixels: Array, starts: Array, offsets: Array, mean: Array, window: int, vector: Array
+    pixels: Array, starts: Array, offsets: Array, mean: Array, indices: Array, vector: Array
 ) -> Array:
-    """Return the sum of x (xᴴ `vector`) over the centred windows x, in planar layout."""
+    """Return the sum of x (xᴴ `vector`) over the centred windows x, in planar layout.
+
+    `indices[entry, channel]` is the index of that value in a real window, such as `mean`.
+    """
     weights, sums = np.zeros((4, len(mean)), np.float32), np.zeros((4, len(mean)), np.float32)
-    row_pitch, result = len(mean) // window, np.zeros_like(vector)
     # A colour is a real combination of the units i, j and k, whose conjugates are their negatives.
-    for channel in range(3):
-        unit = _IMAGINARY_UNITS[channel]
-        for entry in range(window * window):
-            index = entry // window * row_pitch + 3 * (entry % window) + channel
-            product = multiply(unit, vector[:, entry])
-            for part in range(4):
-                weights[part, index] = -product[part]
+    for entry, channel in np.ndindex(indices.shape):
+        product = multiply(_IMAGINARY_UNITS[channel], vector[:, entry])
+        for part in range(4):
+            weights[part, indices[entry, channel]] = -product[part]
     _accumulate_windows(pixels, starts, offsets, mean, weights, sums)
-    for channel in range(3):
-        unit = _IMAGINARY_UNITS[channel]
-        for entry in range(window * window):
-            index = entry // window * row_pitch + 3 * (entry % window) + channel
-            product = multiply(unit, sums[:, index])
-            for part in range(4):
-                result[part, entry] += product[part]
+    result = np.zeros_like(vector)
+    for entry, channel in np.ndindex(indices.shape):
+        product = multiply(_IMAGINARY_UNITS[channel], sums[:, indices[entry, channel]])
+        for part in range(4):
+            result[part, entry] += product[part]
     return result
 
 
@@ -111,10 +109,11 @@ def create_scatter_operator(image: Array, corners: Array, window: int) -> Operat
     for batch, batch_sums in zip(batches, sums, strict=True):
         _sum_windows(pixels, batch, offsets, batch_sums)
     mean = sums.sum(axis=0) / np.float32(len(starts))
+    indices = np.arange(len(mean)).reshape(window, -1)[:, : 3 * window].reshape(-1, 3).copy()
 
     def add_scatter_product(target: Array, vector: Array) -> None:
         for product in map_parallel(
-            lambda batch: _multiply_by_scatter(pixels, batch, offsets, mean, window, vector),
+            lambda batch: _multiply_by_scatter(pixels, batch, offsets, mean, indices, vector),
             batches,
         ):
             target += product
