@@ -54,6 +54,11 @@ def _create_row(*widgets: QWidget) -> QHBoxLayout:
     return row
 
 
+def _set_enabled(is_enabled: bool, *widgets: QWidget) -> None:
+    for widget in widgets:
+        widget.setEnabled(is_enabled)
+
+
 def _create_button(text: str, tooltip: str) -> QPushButton:
     button = QPushButton(text)
     button.setToolTip(tooltip)
@@ -100,6 +105,21 @@ class Controls(QWidget):
         layout.addWidget(self.segment_button)
         layout.addWidget(self.status_label)
 
+    def enable_controls(self, has_image: bool, has_labels: bool, has_model: bool) -> None:
+        """Enable the controls that apply to the chosen method and the current image."""
+        method = METHODS[self.method_box.value]
+        self.class_count_box.setMaximum(method.max_classes)
+        _set_enabled(self.image_box.count() > 0, self.previous_button, self.next_button)
+        _set_enabled(self.image_box.count() > 0, self.save_work_button)
+        _set_enabled(has_image, self.segment_button, self.load_model_button)
+        _set_enabled(has_image, self.mask_box, self.pixel_size_edit)
+        _set_enabled(has_labels, self.labels_button, self.areas_button)
+        _set_enabled(has_labels, self.objects_button, self.polygons_button)
+        _set_enabled(has_model, self.save_model_button, self.suggest_button)
+        _set_enabled(method.supports_models, self.detail_box, self.scale_box, self.normalize_box)
+        can_paint = has_image and method.supports_models
+        _set_enabled(can_paint, self.markers_box, self.new_markers_button, self.add_class_button)
+
     def _create_classes_tab(self) -> QWidget:
         self.markers_box = ChoiceBox("A labels layer with a few strokes on each class.")
         self.new_markers_button = QPushButton("New")
@@ -131,11 +151,15 @@ class Controls(QWidget):
         self.class_count_box = QSpinBox()
         self.class_count_box.setSpecialValueText("automatic")
         self.class_count_box.setToolTip("The number of classes, if no markers are painted.")
-        self.detail_box = QDoubleSpinBox(minimum=0.1, maximum=10, singleStep=0.25, value=1)
+        self.detail_box = QDoubleSpinBox()
+        self.detail_box.setRange(0.1, 10)
+        self.detail_box.setSingleStep(0.25)
+        self.detail_box.setValue(1)
         self.detail_box.setToolTip("Above 1 gives more automatic classes, and below 1 fewer.")
-        self.scale_box = QDoubleSpinBox(maximum=1000, keyboardTracking=False, suffix=" px")
+        self.scale_box = QDoubleSpinBox()
+        self.scale_box.setKeyboardTracking(False)
         self.scale_box.setSpecialValueText("automatic")
-        self.scale_box.setToolTip("The size of the texture's grain.")
+        self.scale_box.setToolTip("The size of the texture's grain in pixels.")
         self.normalize_box = QCheckBox("Normalize each image's exposure")
 
         tab = QWidget()
@@ -155,7 +179,9 @@ class Controls(QWidget):
         self.areas_button = _create_button("Areas…", "A CSV row for each class.")
         self.objects_button = _create_button("Objects…", "A CSV row for each connected component.")
         self.polygons_button = _create_button("Polygons…", "Outlines for QuPath or QGIS.")
-        self.min_area_box = QSpinBox(maximum=10**9, suffix=" px")
+        self.min_area_box = QSpinBox()
+        self.min_area_box.setMaximum(10**9)
+        self.min_area_box.setSuffix(" px")
         self.min_area_box.setToolTip("Smaller components are left out of objects and polygons.")
         self.split_box = QCheckBox("Split touching objects")
         self.save_model_button = _create_button("Save model…", "For qtexture segment --model.")

@@ -95,7 +95,7 @@ class Entry:
         raster = self.open_raster()
         geometry = None if self.is_file else self.get_geometry()
         metadata = raster.metadata if raster else SpatialMetadata()
-        metadata = metadata.calibrate(geometry and geometry.pixel_size)
+        metadata = metadata.calibrate(geometry.pixel_size if geometry else None)
         if text := self.settings["pixel_size"].strip():
             if (pixel_size := parse_pixel_size(text)) is None:
                 raise ParameterError("pixel size", f"must be like 0.5um or 0.5x0.6um, not {text!r}")

@@ -71,7 +71,7 @@ class SegmentationWidget(Controls):
         return self._viewer.window._qt_window  # napari has no public event for closing
 
     def _connect_controls(self) -> None:
-        for signal, action in [
+        connections: list[tuple[Any, Callable[[], object]]] = [
             (self.open_images_button.clicked, self._open_images),
             (self.open_work_button.clicked, self._open_work),
             (self.save_work_button.clicked, self._save_work),
@@ -100,7 +100,8 @@ class SegmentationWidget(Controls):
             (self.polygons_button.clicked, self._export_polygons),
             (self.save_model_button.clicked, self._save_model),
             (self.load_model_button.clicked, self._load_model),
-        ]:
+        ]
+        for signal, action in connections:
             signal.connect(partial(self._run_action, action))
 
     def _create_timer(self, delay_ms: int, action: Callable[[], None]) -> QTimer:
@@ -170,7 +171,7 @@ class SegmentationWidget(Controls):
         )
 
     def _update_controls(self) -> None:
-        workspace, entry, result = self.workspace, self._get_entry(), self._result
+        workspace, entry = self.workspace, self._get_entry()
         self.image_box.set_choices(
             [
                 (f"{each.label} ●" if each.markers else each.label, each)
@@ -192,25 +193,9 @@ class SegmentationWidget(Controls):
             self.channels_box.set_choices(channels, entry.choose_geometry()[0])
             if not self.pixel_size_edit.hasFocus():
                 self.pixel_size_edit.setText(entry.settings["pixel_size"])
-
-        method = METHODS[self.method_box.value]
-        self.class_count_box.setMaximum(method.max_classes)
-        export_buttons = [self.labels_button, self.areas_button]
-        export_buttons += [self.objects_button, self.polygons_button]
-        model_controls = [self.detail_box, self.scale_box, self.normalize_box, self.auto_update_box]
-        marker_controls = [self.markers_box, self.new_markers_button, self.add_class_button]
-        image_controls = [self.segment_button, self.load_model_button]
-        image_controls += [self.mask_box, self.pixel_size_edit]
-        for controls, is_enabled in [
-            (image_controls, entry is not None),
-            (marker_controls, entry is not None and method.supports_models),
-            (model_controls, method.supports_models),
-            (export_buttons, entry is not None and result is not None),
-            ([self.save_model_button, self.suggest_button], result and result.classifier),
-            ([self.save_work_button, self.previous_button, self.next_button], workspace.entries),
-        ]:
-            for control in controls:
-                control.setEnabled(bool(is_enabled))
+        result = self._result if entry else None
+        has_model = result is not None and result.classifier is not None
+        self.enable_controls(entry is not None, result is not None, has_model)
 
     # Images and saved work
 
@@ -271,9 +256,9 @@ class SegmentationWidget(Controls):
             self._update()
 
     def _save_work(self) -> None:
-        saved = self.workspace.directory
+        initial = str(self.workspace.directory.path) if self.workspace.directory else ""
         caption = "Save the work in a new or empty directory"
-        if directory := QFileDialog.getExistingDirectory(self, caption, saved and str(saved.path)):
+        if directory := QFileDialog.getExistingDirectory(self, caption, initial):
             options = self._get_options()
             self.workspace.save(
                 Path(directory), {"scale": options.scale, "normalize": options.normalize}
