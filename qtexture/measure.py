@@ -19,7 +19,6 @@ from .io.atomic import PathLike
 from .io.metadata import SpatialMetadata
 from .io.reading import read_metadata
 from .io.units import METRES_PER_UNIT, PixelSize
-from .tiling.tiles import MAX_UNFAMILIAR_FRACTION as MAX_UNFAMILIAR_FRACTION
 
 _RGB_COLUMNS = ("mean_red", "mean_green", "mean_blue")
 _EDGES = np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]  # top, left, bottom, right

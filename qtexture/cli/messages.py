@@ -91,6 +91,8 @@ def report_library_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"distributed\.")
         warnings.filterwarnings("ignore", "Image size", module=r"PIL\.")  # we apply our own limit
+        # rasterio hides these while it traces polygons, but in a way that is not thread-safe.
+        warnings.filterwarnings("ignore", "Dataset has no geotransform|The given matrix is equal")
         warnings.showwarning = lambda message, *_: print_message(f"warning: {message}")  # type: ignore[assignment]
         for name, handler in handlers.items():
             logging.getLogger(name).addHandler(handler)
