@@ -45,6 +45,7 @@ _ENTRY_NAMES: dict[type, tuple[str, ...]] = {
     types.DecoderParameters: (
         *("cell_penalty", "min_component_cells", "search_radius", "class_cost_weight"),
         *("degrees_of_freedom", "max_patch_cost", "block_penalty", "edge_radius", "edge_floor"),
+        *("path_decay", "edge_channel_count"),
     ),
     types.AnomalyModel: (
         "appearance_prototypes",

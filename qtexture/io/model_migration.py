@@ -41,6 +41,8 @@ def _migrate_version_2(entries: Entries) -> dict[str, Any]:
         "override_digests": np.empty(0, np.uint64),
         "override_numbers": np.empty(0, np.int64),
         "override_radius": 0,
+        "path_decay": 1,
+        "edge_channel_count": 3,
         "neighbourhood_gain": 1.5,
         **{name: entries.get_array(name) for name in entries.arrays},
     }

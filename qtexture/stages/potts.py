@@ -25,14 +25,16 @@ FORBIDDEN_COST = np.float32(2e4)  # exceeds any sum of penalties
 
 
 @nonallocating
-def _aggregate_paths(costs: Array, penalties: Array, slope: int, rows: Array, out: Array) -> None:
+def _aggregate_paths(
+    costs: Array, penalties: Array, slope: int, decay: float, rows: Array, out: Array
+) -> None:
     """Sum in `out` the path costs down and up the steps (1, 0) and (1, `slope`).
 
     `penalties` begins with those of the diagonal step and of the vertical one. `rows` is zeros,
     (2, 2, K + 1, W + 2 LANES): the path costs and their minimum, for two rows and both steps.
     """
     height, label_count, width = costs.shape
-    pitch = rows.shape[3]
+    pitch, gain = rows.shape[3], splat(np.float32(decay))
     last, size = label_count * pitch, (label_count + 1) * pitch
     for step in range(2 * height):
         is_downward = step < height
@@ -50,8 +52,8 @@ def _aggregate_paths(costs: Array, penalties: Array, slope: int, rows: Array, ou
             minimum_a = minimum_b = splat(np.float32(np.inf))
             for _ in range(label_count):
                 cost = load(costs, site)
-                a = cost + fast_min(load(rows, i) - previous_min_a, penalty_a)
-                b = cost + fast_min(load(rows, j) - previous_min_b, penalty_b)
+                a = cost + gain * fast_min(load(rows, i) - previous_min_a, penalty_a)
+                b = cost + gain * fast_min(load(rows, j) - previous_min_b, penalty_b)
                 store(rows, target, a)
                 store(rows, target + size, b)
                 store(out, site, a + b if is_downward else load(out, site) + (a + b))
@@ -107,21 +109,24 @@ def _pad_sites(values: Array) -> Array:
     return padded
 
 
-def _sum_paths(costs: Array, penalties: Array, slope: int) -> Array:
+def _sum_paths(costs: Array, penalties: Array, slope: int, decay: float) -> Array:
     shape = 2, 2, costs.shape[1] + 1, costs.shape[2] + 2 * LANES
     totals = np.empty_like(costs)
-    _aggregate_paths(costs, penalties, slope, np.zeros(shape, np.float32), totals)
+    _aggregate_paths(costs, penalties, slope, float(decay), np.zeros(shape, np.float32), totals)
     return totals
 
 
-def solve_potts(costs: Array, penalties: Array) -> tuple[Array, Array]:
-    """Return the (H, W) labels of least total path cost, and their margins over the second."""
+def solve_potts(costs: Array, penalties: Array, decay: float = 1) -> tuple[Array, Array]:
+    """Return the (H, W) labels of least total path cost, and their margins over the second.
+
+    Each step multiplies a path's cost by `decay`, which bounds the influence of distant sites.
+    """
     box = slice(len(costs)), slice(costs.shape[2])
     costs, penalties = _pad_sites(costs), _pad_sites(penalties)
     totals = run_tasks(
         costs.size,
-        lambda: _sum_paths(costs, penalties, -1),
-        lambda: _transpose(_sum_paths(_transpose(costs), _transpose(penalties, 2), 1)),
+        lambda: _sum_paths(costs, penalties, -1, decay),
+        lambda: _transpose(_sum_paths(_transpose(costs), _transpose(penalties, 2), 1, decay)),
     )
     labels, margins = np.empty((2, *costs[:, 0].shape), np.float32)
     _select_labels(*totals, labels, margins)

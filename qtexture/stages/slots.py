@@ -30,10 +30,10 @@ def _colour_greedily(
 
 
 def assign_slots(labels: Array, label_count: int, radius: int) -> Array:
-    """Give each label a slot, so that those in one slot stay disjoint when dilated by `radius`."""
+    """Give each label a slot, so that those in one slot do not touch when dilated by `radius`."""
     labels, slots = as_contiguous(labels, np.int32), np.full(label_count, -1)
     order = np.argsort(-np.bincount(labels.ravel(), minlength=label_count), stable=True)
-    _colour_greedily(labels, 2 * radius, order, np.zeros((label_count,) * 2, bool), slots)
+    _colour_greedily(labels, 2 * radius + 1, order, np.zeros((label_count,) * 2, bool), slots)
     return slots
 
 

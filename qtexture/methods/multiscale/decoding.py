@@ -15,6 +15,7 @@ from .patches import PatchModels, compute_patch_costs
 from .working_image import Grid, WorkingImage
 
 NO_COST_LIMIT = 1e4  # nats: above the cost of any patch
+_COLOUR_STEPS = np.float32(2**13)
 
 
 class DecoderParameters(NamedTuple):
@@ -29,6 +30,8 @@ class DecoderParameters(NamedTuple):
     block_penalty: float  # of a label change between blocks, where there is no edge
     edge_radius: int  # blocks over which colour differences are averaged; 0 ignores edges
     edge_floor: float  # added to the mean colour difference
+    path_decay: float = 1  # of a path's cost for each pixel; below 1, tiles agree more closely
+    edge_channel_count: int = 3  # the leading channels in which edges count, at most 3
 
 
 class BlockLabels(NamedTuple):
@@ -59,17 +62,23 @@ def get_block_penalties(image: WorkingImage, grid: Grid, parameters: DecoderPara
         return _fill_penalties(
             image.get_block_means(grid.block_size).shape, parameters.block_penalty
         )
-    key = grid.block_size, parameters.block_penalty, parameters.edge_radius, parameters.edge_floor
-    return image.memoize(
-        key, lambda: compute_edge_penalties(image.get_block_means(grid.block_size), *key[1:])
-    )
+    arguments = parameters.block_penalty, parameters.edge_radius, parameters.edge_floor
+
+    def compute() -> Array:
+        colours = image.get_block_means(grid.block_size)[..., : parameters.edge_channel_count]
+        # Rounding makes the running sums exact, so that they do not depend on a tile's origin.
+        colours = np.rint(colours * _COLOUR_STEPS)
+        colours /= _COLOUR_STEPS
+        return compute_edge_penalties(colours, *arguments)
+
+    return image.memoize((grid.block_size, parameters.edge_channel_count, *arguments), compute)
 
 
-def label_cells(costs: Array, penalty: float) -> Array:
+def label_cells(costs: Array, penalty: float, decay: float = 1) -> Array:
     """Return the (H, W) Potts labelling of (H, K, W) `costs` with a uniform `penalty`."""
     if penalty == 0:
         return costs.argmin(1).astype(np.int32)
-    return solve_potts(costs, _fill_penalties(costs[:, 0].shape, penalty))[0]
+    return solve_potts(costs, _fill_penalties(costs[:, 0].shape, penalty), decay)[0]
 
 
 def _fill_penalties(shape: tuple[int, ...], penalty: float) -> Array:
@@ -102,7 +111,11 @@ def decode_costs(
         return _decode_pixels(image, grid, costs, patch_models, parameters)
     assert patch_models is not None
     weighted = costs * image.get_cell_weights(grid.cell_size)[:, None]
-    cells = label_cells(weighted if parameters.cell_penalty else costs, parameters.cell_penalty)
+    cells = label_cells(
+        weighted if parameters.cell_penalty else costs,
+        parameters.cell_penalty,
+        parameters.path_decay**grid.cell_size,
+    )
     cells = _remove_small_components(cells, parameters.min_component_cells)
     return decode_blocks(image, grid, cells, weighted, patch_models, parameters)
 
@@ -128,13 +141,16 @@ def _decode_pixels(
             parameters.degrees_of_freedom,
             parameters.max_patch_cost,
         )
-    labels, margins = solve_potts(costs, get_block_penalties(image, grid, parameters))
-    return BlockLabels(labels, _limit_margins(margins, parameters))
+    return _label_blocks(image, grid, costs, parameters)
 
 
-def _limit_margins(margins: Array, parameters: DecoderParameters) -> Array:
-    """Return positive `margins` that do not depend on the cost of a forbidden class."""
-    return np.minimum(margins, 2 * len(STEPS) * parameters.block_penalty) + 1
+def _label_blocks(
+    image: WorkingImage, grid: Grid, costs: Array, parameters: DecoderParameters
+) -> BlockLabels:
+    """Solve the Potts model. The margins are limited, so that a forbidden class has no effect."""
+    penalties = get_block_penalties(image, grid, parameters)
+    labels, margins = solve_potts(costs, penalties, parameters.path_decay**grid.block_size)
+    return BlockLabels(labels, np.minimum(margins, 2 * len(STEPS) * parameters.block_penalty) + 1)
 
 
 def decode_blocks(
@@ -163,7 +179,7 @@ def decode_blocks(
         nearby = dilate_into_slots(cell_labels, slots, reach)
         slot_costs = np.take_along_axis(cell_costs, nearby, 1)
         costs += _upsample_costs(np.float32(parameters.class_cost_weight) * slot_costs, factor)
-    block_slots, margins = solve_potts(costs, get_block_penalties(image, grid, parameters))
+    block_slots, margins = _label_blocks(image, grid, costs, parameters)
     rows, columns = (np.arange(size, dtype=np.int32) // factor for size in block_slots.shape)
     slot_count, column_count = slot_to_label.shape[1:]
     labels = slot_to_label.take(
@@ -171,7 +187,7 @@ def decode_blocks(
     ).astype(np.int32)
     return BlockLabels(
         _remove_small_components(labels, parameters.min_component_cells * factor**2),
-        _limit_margins(margins, parameters),
+        margins,
     )
 
 

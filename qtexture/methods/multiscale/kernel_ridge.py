@@ -107,11 +107,12 @@ def _evaluate_rows(
 
 
 def compute_distances(points: Array, landmarks: Array) -> Array:
-    """Return the (N, M) Euclidean distances in float64, by one matrix product."""
-    points, landmarks = points.astype(float), landmarks.astype(float)
-    squares = points @ (-2 * landmarks.T)
-    squares += np.vecdot(points, points)[:, None]
-    squares += np.vecdot(landmarks, landmarks)
+    """Return the (N, M) Euclidean distances, by one matrix product."""
+    left = np.column_stack([points, np.vecdot(points, points), np.ones_like(points[:, 0])])
+    right = np.column_stack(
+        [-2 * landmarks, np.ones_like(landmarks[:, 0]), np.vecdot(landmarks, landmarks)]
+    )
+    squares = left @ right.T
     return np.sqrt(np.abs(squares, out=squares), out=squares)
 
 
@@ -119,64 +120,58 @@ class RidgeProblem:
     """Minimize sum of w |D a + b - target|² - `shrinkage` aᵀ L a, subject to sum(a) = 0.
 
     D has the distances of the `samples` from the landmarks, and L those between the landmarks.
-    A solution is (M + 1, K): the coefficients a, and then the biases b.
+    The constraint is eliminated by subtracting the first landmark's distances from the others',
+    so a solution is (M, K): the biases b, and then the coefficients a of the other landmarks.
     """
 
     def __init__(self, samples: Array, landmark_indices: Array, shrinkage: float) -> None:
-        self.landmarks, count = samples[landmark_indices], len(landmark_indices)
-        self.design = self.compute_design(samples)
-        # The last row and column belong to the constraint's Lagrange multiplier.
-        self._penalty = np.zeros((count + 2, count + 2))
-        self._penalty[:count, :count] = -shrinkage * self.design[landmark_indices, :count]
-        np.fill_diagonal(self._penalty[:count, :count], shrinkage * _NUGGET)
-        self._penalty[count, count] = 1e-9  # keeps a system without samples solvable
-        self._penalty[-1, :count] = self._penalty[:count, -1] = 1
-
-    def compute_design(self, samples: Array) -> Array:
-        """Return (N, M + 1): the matrix whose product with a solution has the scores."""
-        return np.column_stack([compute_distances(samples, self.landmarks), np.ones(len(samples))])
+        self.landmarks = samples[landmark_indices]
+        distances = compute_distances(samples, self.landmarks)
+        self.design = distances - distances[:, :1]
+        self.design[:, 0] = 1
+        exact_landmarks = self.landmarks.astype(float)
+        kernel = -compute_distances(exact_landmarks, exact_landmarks)
+        np.fill_diagonal(kernel, _NUGGET)
+        self._penalty = shrinkage * (kernel - kernel[:1] - kernel[:, :1] + _NUGGET)
+        self._penalty[0, 0] = 1e-9  # keeps a system without samples solvable
 
     def solve(self, targets: Array, weights: Array) -> Array:
         """Return the solution for (N, K) `targets` with (N,) `weights`."""
         gram, moments = self._accumulate(targets, weights)
-        return np.linalg.solve(gram + self._penalty, moments)[:-1]
+        return np.linalg.solve(gram + self._penalty, moments).astype(np.float32)
 
     def solve_left_out(
         self, targets: Array, weights: Array, folds: Array, fold_count: int
     ) -> tuple[Array, Array]:
-        """Return the solution, and (`fold_count`, M + 1, K): those without each fold of samples.
+        """Return the solution, and (`fold_count`, M, K): those without each fold of samples.
 
         The samples of the fold `fold_count` are never left out.
         """
         parts = [self._accumulate(targets, weights * (folds == i)) for i in range(fold_count + 1)]
-        grams, moments = map(np.array, zip(*parts, strict=True))
+        grams, moments = (np.array(each, float) for each in zip(*parts, strict=True))
         gram, total = grams.sum(0) + self._penalty, moments.sum(0)
         grams[-1], moments[-1] = 0, 0  # so that the last solution leaves nothing out
-        solutions = np.linalg.solve(gram - grams, total - moments)[:, :-1]
+        solutions = np.linalg.solve(gram - grams, total - moments).astype(np.float32)
         return solutions[-1], solutions[:-1]
 
     def score_left_out(self, solutions: Array, folds: Array) -> Array:
         """Return each sample's (N, K) scores by the solution without its fold."""
-        return (self.design @ solutions)[folds, np.arange(len(folds))]
+        scores = self.design @ np.hstack(solutions)
+        return scores.reshape(len(folds), len(solutions), -1)[np.arange(len(folds)), folds]
 
-    def create_expansion(self, solution: Array) -> KernelExpansion:
-        """Return the expansion whose costs are the negated scores of `solution`."""
-        costs = (-solution).astype(np.float32)
+    def create_expansion(self, solution: Array, extra_scores: Array | float = 0) -> KernelExpansion:
+        """Return the expansion with the negated scores of `solution` and `extra_scores`."""
+        coefficients = np.vstack([solution[1:].sum(0), -solution[1:]]).astype(np.float32)
         radii = np.full(len(self.landmarks), UNLIMITED_RADIUS, np.float32)
-        return KernelExpansion(self.landmarks, radii, costs[:-1], costs[-1])
+        biases = -(solution[0] + extra_scores).astype(np.float32)
+        return KernelExpansion(self.landmarks, radii, coefficients, biases)
 
     def _accumulate(self, targets: Array, weights: Array) -> tuple[Array, Array]:
-        """Return both sides of the normal equations, with zeros for the constraint."""
+        """Return both sides of the normal equations."""
         (rows,) = np.nonzero(weights)
-        roots = np.sqrt(weights[rows, None])
-        design = self.design[rows] * roots
-        gram, moments = (
-            np.zeros_like(self._penalty),
-            np.zeros((len(self._penalty), targets.shape[1])),
-        )
-        gram[:-1, :-1] = design.T @ design
-        moments[:-1] = design.T @ (targets[rows] * roots)
-        return gram, moments
+        design = self.design.take(rows, 0)
+        weighted = design.T * weights[rows].astype(np.float32)
+        return weighted @ design, weighted @ targets.take(rows, 0).astype(np.float32)
 
 
 def select_evenly(labels: Array, count: int) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class MarkerConfig:
     """Lengths are in working pixels. A class's score is 1 at its markers, and 0 at the others."""
 
-    # Samples. The counts of samples and of landmarks double from one image to four or more.
+    # Samples. Their counts double from one image to four or more.
     marked_sample_count: int = 600
     uniform_sample_count: int = 600
     uniform_weight: float = 0.3  # in the pixel regression, beside 1 for the markers
@@ -20,34 +20,35 @@ class MarkerConfig:
     cell_neighbour_weight: float = 0.5  # a cell may hold both a marker and its neighbour
 
     # Cell features
-    component_count: int = 12
-    cell_colour_weight: float = 3.0  # of a colour, against one energy
+    component_count: int = 16
+    cell_colour_weight: float = 2.0  # of a colour, against one energy
     min_feature_spread: float = 0.1  # a smaller standard deviation is an artefact
     cell_sigma: float = 1.2  # in cells
     pooling_length: float = 5.0  # in cells
-    max_direction_error: float = 0.7  # relative to the left-out error without direction
+    max_direction_error: float = 0.6  # relative to the left-out error without direction
 
     # Pixel features
     derivative_sigmas: tuple[float, ...] = (1, 3, 9)
     colour_sigma: float = 0.7
-    pixel_colour_weight: float = 0.4  # of the colours, beside 1 for the derivatives
+    pixel_colour_weight: float = 0.25  # of the colours, beside 1 for the derivatives
     noise: float = 0.003  # relative to the intensity range
 
     # Regressions
-    cell_landmark_count: int = 128
-    pixel_landmark_count: int = 64
+    cell_landmark_range: tuple[int, int] = (64, 256)  # the pixel regression has half as many
+    markers_per_landmark: int = 16
     shrinkage: float = 0.001
     min_pixel_weight: float = 0.2  # below it, the pixel regression is omitted
     max_wide_pixel_weight: float = 0.3  # the limit if no class is thin
     max_pixel_class_count: int = 32  # costs on pixels take memory for each class
-    prior_weight: float = 0.05  # of the log class fractions
-    min_prior: float = 0.02  # is added to each fraction
+    prior_weight: float = 0.08  # of the log class fractions
+    min_prior: float = 0.05  # is added to each fraction
 
     # Decoder. A pair has the values at pixel weights of 0 and 1.
     penalties: tuple[float, float] = (10, 3)  # of a label change, in units of the scores
     patch_weights: tuple[float, float] = (0.15, 0.05)  # scores per nat
     compactness_range: tuple[float, float] = (0.85, 0.95)  # of the neighbours' agreement
-    cell_penalty: float = 2.0  # at full compactness
+    cell_penalty: float = 4.0  # at full compactness
+    path_decay: float = 0.95  # for each pixel; 0.95 ** 128 is 0.001 at a tile's halo
     temperature: float = 0.35
 
     # Masks

@@ -14,11 +14,11 @@ from ..pixel_classifier import PixelEmbedding, compute_levels, fit_pixel_embeddi
 from ..training import TrainingSet
 from ..working_image import WorkingImage
 from .config import MarkerConfig
-from .samples import Samples, compute_balanced_weights, gather_squares
+from .samples import Samples, gather_squares
 
 _CELL_SAMPLE_COUNT = 1000
 _DIRECTION_LANDMARK_COUNT = 32
-_ERROR_FLOOR = 0.02  # a smaller difference between left-out errors is noise
+_ERROR_FLOOR = 0.05  # a smaller difference between left-out errors is noise
 
 
 class EmbeddedImages(NamedTuple):
@@ -47,7 +47,10 @@ def embed_images(
     grid = training.fine_grid
     features = training.get_features(grid)
     projection = create_symmetrizer(training.config.windows, training.channel_count)
-    if _is_directional(features, projection, samples.get_marked(), folds, grid.cell_size, config):
+    chosen = select_evenly(samples.labels[samples.marked], len(folds) // 3)
+    if _is_directional(
+        features, projection, samples.take_marked(chosen), folds[chosen], grid.cell_size, config
+    ):
         projection = np.eye(len(projection), dtype=np.float32)
     cell_embedding = _fit_cell_embedding(training, projection, config)
     sigmas = np.array(config.derivative_sigmas, float), config.colour_sigma
@@ -57,12 +60,21 @@ def embed_images(
         return image.memoize(key, lambda: compute_levels(image.values, *sigmas))
 
     levels = map_parallel(get_levels, training.images)
-    windows = samples.gather(lambda index, *pixels: gather_windows(levels[index], *pixels))
+    uniform = Samples(*(values[samples.uniform] for values in samples))
+    windows = uniform.gather(lambda index, *pixels: gather_windows(levels[index], *pixels))
     pixel_embedding = fit_pixel_embedding(
-        windows[samples.uniform], *sigmas, config.pixel_colour_weight, config.noise
+        windows, *sigmas, config.pixel_colour_weight, config.noise
     )
     cells = map_parallel(cell_embedding.transform, features)
     return EmbeddedImages(cell_embedding, pixel_embedding, cells, levels, grid.cell_size)
+
+
+def get_context_factor(training: TrainingSet) -> float:
+    """Return the factor of smoothing lengths, which is below 1 for an enlarged spectral image.
+
+    With many bands one pixel tells its class, so enlarging must not widen the context.
+    """
+    return min(training.fine_grid.factor, 1) if training.channel_count > 3 else 1
 
 
 def _is_directional(
@@ -85,7 +97,7 @@ def _is_directional(
     values -= compute_mean_vector(values)
     gains = 1 / ((values.std(0) + config.min_feature_spread) * values.shape[1] ** 0.5)
     targets = np.eye(samples.labels.max() + 1)[samples.labels]
-    weights = compute_balanced_weights(samples.labels)
+    weights = samples.weights / samples.weights.sum()
     landmark_indices = select_evenly(samples.labels, _DIRECTION_LANDMARK_COUNT)
     errors = []
     for points in values, values @ symmetrizer:
@@ -103,8 +115,7 @@ def _fit_cell_embedding(
     grid, channel_count = training.fine_grid, training.channel_count
     features = training.get_features(grid)
     weights = [image.get_cell_weights(grid.cell_size) for image in training.images]
-    # With many bands one pixel tells its class, so enlarging must not widen the context.
-    factor = min(grid.factor, 1) if channel_count > 3 else 1
+    factor = get_context_factor(training)
 
     values = sample_sites(features, weights, _CELL_SAMPLE_COUNT)
     mean = compute_mean_vector(values)
@@ -116,6 +127,7 @@ def _fit_cell_embedding(
     strongest = slice(-config.component_count, None)
     total_variance = variances[strongest].clip(1e-6).sum()  # is scaled to 1/2
     axes = projection @ (gains[:, None] * axes[:, strongest]) / np.sqrt(2 * total_variance)
+    axes = axes.astype(np.float32)
 
     differences = sample_sites(
         [np.diff(each[::5] @ axes, axis=1) for each in features],
@@ -124,4 +136,4 @@ def _fit_cell_embedding(
     )
     distance = float(np.linalg.norm(differences, axis=1).sum()) / max(len(differences), 1)
     lengths = config.cell_sigma * factor, config.pooling_length * factor
-    return Embedding(mean, axes.astype(np.float32), *lengths, max(distance, 0.01))
+    return Embedding(mean, axes, *lengths, max(distance, 0.01))

@@ -13,8 +13,9 @@ from ..patches import PatchModels, fit_patch_models
 from ..pixel_classifier import PixelClassifier
 from ..training import TrainingSet
 from .config import MARKER_DEFAULTS, MarkerConfig
+from .embeddings import get_context_factor
 from .regression import Mixture, fit_mixture
-from .samples import Markers, compute_balanced_weights, gather_squares
+from .samples import Markers, gather_squares
 
 _MAX_AREA_IMAGES = 3
 _MAX_AREA_STEPS = 12
@@ -53,9 +54,7 @@ def fit_supervised(
 
 
 def _create_cell_classifier(mixture: Mixture) -> CellClassifier:
-    solution = mixture.cells.solution.copy()
-    solution[-1] += mixture.prior_scores
-    expansion = mixture.cells.problem.create_expansion(solution)
+    expansion = mixture.cells.problem.create_expansion(mixture.cells.solution, mixture.prior_scores)
     return CellClassifier(mixture.embedded.cell_embedding, expansion)
 
 
@@ -63,9 +62,10 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
     """Choose the smoothing by the pixel weight and by how far the classes extend from markers."""
     samples, pixel_weight = mixture.samples, mixture.pixel_weight
     predictions, labels = mixture.sample_scores.argmax(1), samples.labels[samples.marked]
-    agreement = compute_balanced_weights(labels) @ (predictions[samples.neighbours] == labels)
-    compactness = float(np.interp(agreement, config.compactness_range, (0, 1)))
-    penalty = float(np.interp(pixel_weight, (0, 1), config.penalties)) * (1 + compactness)
+    agreement = samples.weights @ (predictions[samples.neighbours] == labels)
+    context = get_context_factor(training) ** 2
+    compactness = context * float(np.interp(agreement, config.compactness_range, (0, 1)))
+    penalty = context * float(np.interp(pixel_weight, (0, 1), config.penalties)) * (1 + compactness)
     patch_weight = float(np.interp(pixel_weight, (0, 1), config.patch_weights))
 
     grid, pixel_classifier = training.fine_grid, None
@@ -88,6 +88,8 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
         block_penalty=penalty / patch_weight,
         edge_radius=7,
         edge_floor=config.noise,
+        path_decay=config.path_decay,
+        edge_channel_count=1 if pixel_weight > 0 else 3,  # pixel costs follow colour edges
     )
     return ClassModel(
         grid,

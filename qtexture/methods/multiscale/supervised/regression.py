@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._core.arrays import Array
-from ..kernel_ridge import RidgeProblem, select_evenly
+from ..kernel_ridge import RidgeProblem
 from ..training import TrainingSet
 from .config import MarkerConfig
 from .embeddings import EmbeddedImages, embed_images
@@ -13,9 +13,7 @@ from .samples import (
     Markers,
     Samples,
     assign_folds,
-    compute_balanced_weights,
     draw_samples,
-    get_count_factor,
     measure_contrast,
 )
 
@@ -51,27 +49,22 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     labels = samples.labels[samples.marked]
     folds = assign_folds(labels, samples.components, config.fold_count)
     embedded = embed_images(training, samples, folds, config)
-    factor = get_count_factor(len(markers))
+    marker_count = sum(len(each.labels) for each in markers)
+    count = int(np.clip(marker_count / config.markers_per_landmark, *config.cell_landmark_range))
     problems = [
-        RidgeProblem(
-            samples.gather(read), select_evenly(labels, round(factor * count)), config.shrinkage
-        )
-        for read, count in [
-            (embedded.read_cells, config.cell_landmark_count),
-            (embedded.read_pixels, config.pixel_landmark_count),
-        ]
+        RidgeProblem(samples.gather(read), samples.select_landmarks(size), config.shrinkage)
+        for read, size in [(embedded.read_cells, count), (embedded.read_pixels, count // 2)]
     ]
     thinness, neighbour_weights = _weigh_neighbours(samples, embedded, config)
     targets = _create_targets(samples, problems, config)
 
-    marked_weights = compute_balanced_weights(labels)
     uniform_count = len(samples.labels[samples.uniform])
     folds = np.concatenate([folds, folds, np.arange(uniform_count) % config.fold_count])
 
     def join_weights(neighbour_weight: float, uniform_weight: float) -> Array:
-        neighbours = neighbour_weight * neighbour_weights * marked_weights
+        neighbours = neighbour_weight * neighbour_weights * samples.weights
         uniform = np.full(uniform_count, uniform_weight / uniform_count)
-        return np.concatenate([marked_weights, neighbours, uniform])
+        return np.concatenate([samples.weights, neighbours, uniform])
 
     regressions, left_out = [], []
     all_weights = (
@@ -135,11 +128,9 @@ def _create_targets(samples: Samples, problems: list[RidgeProblem], config: Mark
     labels = samples.labels[samples.marked]
     indicators = np.eye(labels.max() + 1)
     targets, weights = indicators[samples.labels], np.zeros(len(samples.labels))
-    weights[samples.marked] = compute_balanced_weights(labels)
+    weights[samples.marked] = samples.weights
     scores = np.mean([each.design @ each.solve(targets, weights) for each in problems], 0)
-    fractions, prior_scores = _estimate_prior(
-        scores[samples.uniform], 2 * config.prior_weight, config
-    )
+    fractions, prior_scores = _estimate_prior(scores[samples.uniform], config.prior_weight, config)
     other_scores = np.where(indicators[labels], -np.inf, scores[samples.neighbours] + prior_scores)
     estimates = targets.copy()
     estimates[samples.neighbours] = indicators[other_scores.argmax(1)]

@@ -13,6 +13,7 @@ from ..working_image import WorkingImage
 from .config import MarkerConfig
 
 _CELL_SIZE = 4  # pixels; markers in adjacent cells belong to one component
+_MIN_CLASS_LANDMARKS = 8
 
 
 class Markers(NamedTuple):
@@ -32,6 +33,7 @@ class Samples(NamedTuple):
     labels: Array  # the class of the sample's marker, or -1
     marker_indices: Array  # (M,): into the concatenated markers of all images
     components: Array  # (M,): the connected component of each marked sample
+    weights: Array  # (M,): of the marked samples, with an equal sum for each class and 1 in all
 
     @property
     def marked(self) -> slice:
@@ -48,12 +50,24 @@ class Samples(NamedTuple):
         """The samples that represent the whole images."""
         return slice(2 * len(self.components), None)
 
-    def get_marked(self) -> Samples:
-        """Return the marked samples alone."""
-        return Samples(*(values[self.marked] for values in self))
+    def select_landmarks(self, count: int) -> Array:
+        """Return about `count` marked samples, and 8 or more of a class, spread by weight."""
+        labels = self.labels[self.marked]
+        class_count = labels.max() + 1
+        count = max(count // class_count, _MIN_CLASS_LANDMARKS) * class_count
+        order = np.lexsort((self.components, labels))
+        return np.unique(
+            order[self.weights[order].cumsum().searchsorted((np.arange(count) + 0.5) / count)]
+        )
+
+    def take_marked(self, indices: Array) -> Samples:
+        """Return the marked samples `indices` alone."""
+        return Samples(*(values[indices] for values in self))
 
     def gather(self, read: Callable[[int, Array, Array], Array]) -> Array:
         """Return `read(image index, rows, columns)` for all samples, along the first axis."""
+        if self.images.min() == self.images.max():
+            return read(self.images[0], self.rows, self.columns)
         order = np.argsort(self.images, stable=True)
         parts = np.split(order, np.flatnonzero(np.diff(self.images[order])) + 1)
         values = map_parallel(
@@ -62,16 +76,11 @@ class Samples(NamedTuple):
         return np.concatenate(values)[order.argsort()]
 
 
-def get_count_factor(image_count: int) -> float:
-    """Return the factor of the sample and landmark counts for `image_count` images."""
-    return float(min(image_count, 4) ** 0.5)
-
-
 def draw_samples(
     images: list[WorkingImage], markers: list[Markers], config: MarkerConfig
 ) -> Samples:
     """Sample each class's markers equally, their neighbourhoods, and the valid pixels."""
-    rng, factor = np.random.default_rng(0), get_count_factor(len(images))
+    rng, factor = np.random.default_rng(0), min(len(images), 4) ** 0.5
     labels = np.concatenate([each.labels for each in markers])
     chosen = select_evenly(labels, round(factor * config.marked_sample_count))
     marked = np.stack(
@@ -84,7 +93,7 @@ def draw_samples(
     neighbours = _draw_neighbours(images, marked, config.neighbour_distances, rng)
     uniform = _draw_uniform(images, round(factor * config.uniform_sample_count), rng)
     points = np.hstack([marked, neighbours, uniform])
-    samples = Samples(*points, labels, chosen, chosen)
+    samples = Samples(*points, labels, chosen, chosen, chosen)  # completed below
 
     def read_markers(index: int, rows: Array, columns: Array) -> Array:
         each, label_map = markers[index], np.full(images[index].values.shape[:2], -1, np.int16)
@@ -96,7 +105,17 @@ def draw_samples(
 
     sample_labels, components = samples.gather(read_markers).T
     sample_labels[samples.marked] = labels[chosen]  # a reduced pixel may hold several classes
-    return samples._replace(labels=sample_labels, components=components[samples.marked])
+    components = components[samples.marked]
+    weights = _compute_weights(labels[chosen], components)
+    return samples._replace(labels=sample_labels, components=components, weights=weights)
+
+
+def _compute_weights(labels: Array, components: Array) -> Array:
+    """Weigh each class equally, and its components by the root of their size."""
+    indices = np.unique_inverse(components).inverse_indices
+    weights = np.bincount(indices)[indices] ** -0.5
+    totals = np.bincount(labels, weights)
+    return weights / (totals[labels] * len(totals))
 
 
 def _draw_neighbours(
@@ -150,8 +169,10 @@ def measure_contrast(differences: Array, labels: Array) -> tuple[Array, Array]:
         is_member = labels == label
         mean = differences[is_member].mean(0)
         steps = differences[is_member] @ mean / (np.linalg.norm(mean) + 1e-9)
-        # The mean of a few samples differs from 0 by chance.
-        thinness[label] = steps.mean() / (steps.std() + 0.01) - 1 / len(steps) ** 0.5
+        # Few samples underestimate the deviation, and their mean differs from 0 by chance.
+        chance = len(steps) ** -0.5
+        deviation = np.hypot(steps.std(), chance * steps.mean()) + 0.01
+        thinness[label] = steps.mean() / deviation - chance
         contrasts[is_member] = steps / (steps[steps >= np.median(steps)].mean() + 1e-9)
     return thinness, contrasts
 
@@ -163,9 +184,3 @@ def gather_squares(values: Array, rows: Array, columns: Array, side: int) -> Arr
     lefts = (columns - side // 2).clip(0, values.shape[1] - side)
     sites = (tops * values.shape[1] + lefts)[:, None, None] + offsets[:, None] * values.shape[1]
     return values.reshape(-1, values.shape[2]).take(sites + offsets, 0)
-
-
-def compute_balanced_weights(labels: Array) -> Array:
-    """Return sample weights of sum 1 that give each class the same total."""
-    counts = np.bincount(labels)
-    return 1 / (np.count_nonzero(counts) * counts[labels])
