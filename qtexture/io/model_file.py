@@ -88,6 +88,7 @@ def _collect_entries(stored: StoredModel) -> dict[str, Any]:
         **{f"bank_{level}": filters for level, filters in enumerate(model.bank)},
         "energy_floor": model.energy_floor,
         "temperature": model.temperature,
+        "label_bonus": model.label_bonus,
         "numbers": fitted.numbers,
         "normalize": int(fitted.normalize),
         "pixel_size": np.array(profile.pixel_size or (), float),
@@ -171,6 +172,7 @@ def _assemble_model(values: Mapping[str, Any]) -> StoredModel:
         temperature=values["temperature"],
         anomaly=build(types.AnomalyModel),
         pixel_classifier=pixel_classifier,
+        label_bonus=values["label_bonus"],
     )
     profile = types.ImageProfile(
         build(types.ValueEncoding),

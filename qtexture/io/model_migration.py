@@ -43,6 +43,7 @@ def _migrate_version_2(entries: Entries) -> dict[str, Any]:
         "override_radius": 0,
         "path_decay": 1,
         "edge_channel_count": 3,
+        "label_bonus": 0.5,
         "neighbourhood_gain": 1.5,
         **{name: entries.get_array(name) for name in entries.arrays},
     }

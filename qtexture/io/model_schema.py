@@ -53,6 +53,7 @@ _COMMON = {
     ),
     "path_decay": ("fraction", ""),
     "edge_channel_count": ("size", ""),
+    "label_bonus": ("constant", ""),
     "normalize": ("flag", ""),
     **dict.fromkeys(["data_type", "container"], ("text", "")),
     "full_scale": ("positive", ""),

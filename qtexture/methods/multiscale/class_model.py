@@ -42,6 +42,7 @@ class ClassModel(NamedTuple):
     temperature: float
     anomaly: AnomalyModel | None = None
     pixel_classifier: PixelClassifier | ColourClassifier | None = None
+    label_bonus: float = 0.5  # is subtracted from the cost of a site's label, for probabilities
 
     @property
     def class_count(self) -> int:
@@ -98,6 +99,7 @@ def predict(
                 numbers[order].searchsorted(maps["labels"]),
                 grid,
                 model.temperature,
+                model.label_bonus,
             )
     if "anomaly" in outputs:
         assert model.anomaly is not None

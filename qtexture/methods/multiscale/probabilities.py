@@ -18,17 +18,25 @@ def upsample_map(values: Array, factor: float, shape: tuple[int, ...]) -> Array:
 
 
 def compute_probabilities(
-    costs: Array, block_labels: Array, labels: Array, grid: Grid, temperature: float
+    costs: Array,
+    block_labels: Array,
+    labels: Array,
+    grid: Grid,
+    temperature: float,
+    label_bonus: float,
 ) -> Array:
-    """Return (H, W, K): softmax((fraction of nearby labels - mean nearby cost) / temperature).
+    """Return (H, W, K): softmax((`label_bonus` f - c) / `temperature`).
 
+    f is a class's fraction of the nearby `block_labels`, and c the mean of its nearby `costs`.
     The class of `labels` (H, W) is then made the most probable, at the expense of the others.
     """
     indicators = block_labels[..., None] == np.arange(costs.shape[1])
     blocks_per_site = len(block_labels) // len(costs)
     site_size = blocks_per_site * grid.block_size
     fractions = compute_block_means(indicators.astype(np.float32), blocks_per_site)
-    logits = gaussian_blur(fractions / 2 - costs.swapaxes(1, 2), min(4 / site_size, 1))
+    logits = gaussian_blur(
+        np.float32(label_bonus) * fractions - costs.swapaxes(1, 2), 1 if site_size == 4 else 0.5
+    )
     logits /= np.float32(temperature)
     weights = np.exp(logits - logits.max(2, keepdims=True))
     probabilities = upsample_map(

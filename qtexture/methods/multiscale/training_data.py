@@ -27,6 +27,7 @@ from .config import DEFAULTS, Config, adapt_config
 from .intensity import ChannelTransform, fit_channel_transform, sample_values, transform_channels
 from .overrides import read_digests
 from .scale import PROBE_SIDE, choose_scale, get_size_factor
+from .supervised import MarkedSource, limit_factor
 from .training import TrainingSet
 from .working_image import NATIVE_SCALE, Grid, Memo, WorkingImage, create_working_image
 
@@ -202,6 +203,11 @@ def create_training_data(
     if scale is None:
         scales = sorted(_choose_example_scale(each, config) / zooms[each] for each in examples)
         scale = scales[len(scales) // 2]
+        if len(examples[0].markers):
+            inputs = [
+                MarkedSource(each.source, transforms[each], each.markers) for each in examples
+            ]
+            scale = NATIVE_SCALE * limit_factor(inputs, scale / NATIVE_SCALE)
     else:
         check_maximum("scale", scale, max(min(by_area[0].shape) // 2, NATIVE_SCALE))
     stride = max(round(scale), 1)

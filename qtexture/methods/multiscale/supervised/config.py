@@ -15,6 +15,7 @@ class MarkerConfig:
 
     # Negative samples beside the markers of thin classes
     neighbour_distances: tuple[float, float] = (3, 16)
+    surroundings_distance: float = 24  # at which a neighbour's class is estimated
     thinness_range: tuple[float, float] = (0.3, 0.8)  # over which their weight rises from 0 to 1
     min_neighbour_contrast: float = 0.6  # relative to the class's contrast with its surroundings
     cell_neighbour_weight: float = 0.5  # a cell may hold both a marker and its neighbour
@@ -30,7 +31,8 @@ class MarkerConfig:
     # Pixel features
     derivative_sigmas: tuple[float, ...] = (1, 3, 9)
     colour_sigma: float = 0.7
-    pixel_colour_weight: float = 0.25  # of the colours, beside 1 for the derivatives
+    pixel_colour_weights: tuple[float, float] = (0.25, 2)  # beside 1 for the derivatives
+    colour_error_range: tuple[float, float] = (0.02, 0.08)  # over which that weight falls
     noise: float = 0.003  # relative to the intensity range
 
     # Regressions
@@ -49,7 +51,10 @@ class MarkerConfig:
     compactness_range: tuple[float, float] = (0.85, 0.95)  # of the neighbours' agreement
     cell_penalty: float = 4.0  # at full compactness
     path_decay: float = 0.95  # for each pixel; 0.95 ** 128 is 0.001 at a tile's halo
-    temperature: float = 0.35
+
+    # Probabilities
+    temperatures: tuple[float, float] = (0.17, 0.3)  # at left-out error rates of 0 and 1
+    label_bonus: float = 0.2  # at full compactness
 
     # Masks
     min_mask_coverage: float = 0.25  # markers that cover this fraction also tell the class areas

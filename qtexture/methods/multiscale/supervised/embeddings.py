@@ -17,7 +17,7 @@ from .config import MarkerConfig
 from .samples import Samples, gather_squares
 
 _CELL_SAMPLE_COUNT = 1000
-_DIRECTION_LANDMARK_COUNT = 32
+_TEST_LANDMARK_COUNT = 24
 _ERROR_FLOOR = 0.05  # a smaller difference between left-out errors is noise
 
 
@@ -29,6 +29,8 @@ class EmbeddedImages(NamedTuple):
     cells: list[Array]  # (H, W, d) embedded cells
     levels: list[Array]  # of `compute_levels`
     cell_size: int
+    colours: Array  # (N, D): the smoothed colour of each sample
+    separability: float  # 0 to 1: how well the colour of one pixel tells its class
 
     def read_cells(self, index: int, rows: Array, columns: Array) -> Array:
         """Return the (N, d) embedded cells that hold those pixels of image `index`."""
@@ -43,30 +45,47 @@ class EmbeddedImages(NamedTuple):
 def embed_images(
     training: TrainingSet, samples: Samples, folds: Array, config: MarkerConfig
 ) -> EmbeddedImages:
-    """Fit both embeddings. The marked samples, in `folds`, decide whether direction counts."""
+    """Fit both embeddings. The errors on left-out `folds` weigh colour and direction."""
     grid = training.fine_grid
-    features = training.get_features(grid)
-    projection = create_symmetrizer(training.config.windows, training.channel_count)
-    chosen = select_evenly(samples.labels[samples.marked], len(folds) // 3)
-    if _is_directional(
-        features, projection, samples.take_marked(chosen), folds[chosen], grid.cell_size, config
-    ):
-        projection = np.eye(len(projection), dtype=np.float32)
-    cell_embedding = _fit_cell_embedding(training, projection, config)
     sigmas = np.array(config.derivative_sigmas, float), config.colour_sigma
 
     def get_levels(image: WorkingImage) -> Array:
         key = "levels", config.derivative_sigmas, config.colour_sigma
         return image.memoize(key, lambda: compute_levels(image.values, *sigmas))
 
-    levels = map_parallel(get_levels, training.images)
-    uniform = Samples(*(values[samples.uniform] for values in samples))
-    windows = uniform.gather(lambda index, *pixels: gather_windows(levels[index], *pixels))
+    features, levels = training.get_features(grid), map_parallel(get_levels, training.images)
+    chosen = select_evenly(samples.labels[samples.marked], len(folds) // 3)
+    subset = samples.take_marked(chosen)
+
+    def measure_error(points: Array) -> float:
+        return _measure_left_out_error(points, subset, folds[chosen], config)
+
+    def read_cell_means(index: int, rows: Array, columns: Array) -> Array:
+        cells = rows // grid.cell_size, columns // grid.cell_size
+        side = min(3, *features[index].shape[:2])
+        return gather_squares(features[index], *cells, side).mean((1, 2))
+
+    means = subset.gather(read_cell_means)
+    means -= compute_mean_vector(means)
+    gains = 1 / ((means.std(0) + config.min_feature_spread) * means.shape[1] ** 0.5)
+    projection = create_symmetrizer(training.config.windows, training.channel_count)
+    errors = [measure_error(each * gains) + _ERROR_FLOOR for each in (means, means @ projection)]
+    if errors[0] < config.max_direction_error * errors[1]:
+        projection = np.eye(len(projection), dtype=np.float32)
+    cell_embedding = _fit_cell_embedding(training, projection, config)
+
+    windows = samples.gather(lambda index, *pixels: gather_windows(levels[index], *pixels))
+    colours = windows[:, len(config.derivative_sigmas) :, 1, 1]
+    colour_error = measure_error(colours[chosen])
+    separability = float(np.interp(colour_error, config.colour_error_range, (1, 0)))
+    colour_weight = float(np.interp(separability, (0, 1), config.pixel_colour_weights))
     pixel_embedding = fit_pixel_embedding(
-        windows, *sigmas, config.pixel_colour_weight, config.noise
+        windows[samples.uniform], *sigmas, colour_weight, config.noise
     )
     cells = map_parallel(cell_embedding.transform, features)
-    return EmbeddedImages(cell_embedding, pixel_embedding, cells, levels, grid.cell_size)
+    return EmbeddedImages(
+        cell_embedding, pixel_embedding, cells, levels, grid.cell_size, colours, separability
+    )
 
 
 def get_context_factor(training: TrainingSet) -> float:
@@ -77,35 +96,17 @@ def get_context_factor(training: TrainingSet) -> float:
     return min(training.fine_grid.factor, 1) if training.channel_count > 3 else 1
 
 
-def _is_directional(
-    features: list[Array],
-    symmetrizer: Array,
-    samples: Samples,
-    folds: Array,
-    cell_size: int,
-    config: MarkerConfig,
-) -> bool:
-    """Return whether the left-out error is much lower without the `symmetrizer`."""
-
-    def read_means(index: int, rows: Array, columns: Array) -> Array:
-        cells = rows // cell_size, columns // cell_size
-        return gather_squares(features[index], *cells, min(3, *features[index].shape[:2])).mean(
-            (1, 2)
-        )
-
-    values = samples.gather(read_means)
-    values -= compute_mean_vector(values)
-    gains = 1 / ((values.std(0) + config.min_feature_spread) * values.shape[1] ** 0.5)
+def _measure_left_out_error(
+    points: Array, samples: Samples, folds: Array, config: MarkerConfig
+) -> float:
+    """Return the squared error of a small regression on `points`, the features of `samples`."""
     targets = np.eye(samples.labels.max() + 1)[samples.labels]
     weights = samples.weights / samples.weights.sum()
-    landmark_indices = select_evenly(samples.labels, _DIRECTION_LANDMARK_COUNT)
-    errors = []
-    for points in values, values @ symmetrizer:
-        problem = RidgeProblem(points * gains, landmark_indices, config.shrinkage)
-        solutions = problem.solve_left_out(targets, weights, folds, config.fold_count)[1]
-        scores = problem.score_left_out(solutions, folds)
-        errors.append(weights @ np.square(scores - targets).sum(1) + _ERROR_FLOOR)
-    return bool(errors[0] < config.max_direction_error * errors[1])
+    problem = RidgeProblem(
+        points, select_evenly(samples.labels, _TEST_LANDMARK_COUNT), config.shrinkage
+    )
+    solutions = problem.solve_left_out(targets, weights, folds, config.fold_count)[1]
+    return float(weights @ np.square(problem.score_left_out(solutions, folds) - targets).sum(1))
 
 
 def _fit_cell_embedding(

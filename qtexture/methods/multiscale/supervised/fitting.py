@@ -64,7 +64,8 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
     predictions, labels = mixture.sample_scores.argmax(1), samples.labels[samples.marked]
     agreement = samples.weights @ (predictions[samples.neighbours] == labels)
     context = get_context_factor(training) ** 2
-    compactness = context * float(np.interp(agreement, config.compactness_range, (0, 1)))
+    compactness = float(np.interp(agreement, config.compactness_range, (0, 1)))
+    compactness *= context * samples.reliability * (1 - pixel_weight)
     penalty = context * float(np.interp(pixel_weight, (0, 1), config.penalties)) * (1 + compactness)
     patch_weight = float(np.interp(pixel_weight, (0, 1), config.patch_weights))
 
@@ -98,8 +99,9 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
         _create_cell_classifier(mixture),
         _fit_patches(training, mixture, window, config),
         decoder,
-        config.temperature,
+        float(np.interp(mixture.error_rate, (0, 1), config.temperatures)),
         pixel_classifier=pixel_classifier,
+        label_bonus=config.label_bonus * compactness,
     )
 
 

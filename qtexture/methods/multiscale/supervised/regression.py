@@ -18,7 +18,7 @@ from .samples import (
 )
 
 _PRIOR_ITERATIONS = 8
-_STACKING_FLOOR = 0.01  # regressions whose squared difference is below it get equal weights
+_STACKING_FLOOR = 0.01  # a smaller squared difference of two regressions does not rank them
 
 
 class Regression(NamedTuple):
@@ -40,7 +40,7 @@ class Mixture(NamedTuple):
     pixel_weight: float
     prior_scores: Array  # (K,)
     sample_scores: Array  # (N, K)
-    left_out_scores: Array  # (N, K)
+    error_rate: float  # on left-out markers, with equal weight for each class
 
 
 def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerConfig) -> Mixture:
@@ -56,14 +56,17 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
         for read, size in [(embedded.read_cells, count), (embedded.read_pixels, count // 2)]
     ]
     thinness, neighbour_weights = _weigh_neighbours(samples, embedded, config)
-    targets = _create_targets(samples, problems, config)
+    # If colour tells the classes, their borders lie halfway, with no need of further evidence.
+    ambiguity = 1 - embedded.separability
+    prior_weight = ambiguity * samples.reliability * config.prior_weight
+    targets = _create_targets(training, samples, embedded, problems, config)
 
     uniform_count = len(samples.labels[samples.uniform])
     folds = np.concatenate([folds, folds, np.arange(uniform_count) % config.fold_count])
 
     def join_weights(neighbour_weight: float, uniform_weight: float) -> Array:
-        neighbours = neighbour_weight * neighbour_weights * samples.weights
-        uniform = np.full(uniform_count, uniform_weight / uniform_count)
+        neighbours = ambiguity * neighbour_weight * neighbour_weights * samples.weights
+        uniform = np.full(uniform_count, ambiguity * uniform_weight / uniform_count)
         return np.concatenate([samples.weights, neighbours, uniform])
 
     regressions, left_out = [], []
@@ -78,14 +81,18 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
         regressions.append(Regression(problem, weights, solution))
         left_out.append(problem.score_left_out(fold_solutions, folds))
 
-    pixel_weight = _choose_pixel_weight(*left_out, targets, join_weights(1, 0), thinness, config)
+    locality = max(thinness, embedded.separability)
+    is_testable = np.bincount(labels)[labels] > 1  # a class of one pixel cannot be left out
+    weights = join_weights(1, 0) * np.resize(is_testable, len(folds))
+    pixel_weight = _choose_pixel_weight(*left_out, targets, weights, locality, config)
     cells, pixels = (
         regression._replace(solution=weight * regression.solution)
         for regression, weight in zip(regressions, (1 - pixel_weight, pixel_weight), strict=True)
     )
     scores = cells.problem.design @ cells.solution + pixels.problem.design @ pixels.solution
-    prior_scores = _estimate_prior(scores[samples.uniform], config.prior_weight, config)[1]
+    prior_scores = _estimate_prior(scores[samples.uniform], prior_weight, config)[1]
     left_out_scores = (1 - pixel_weight) * left_out[0] + pixel_weight * left_out[1]
+    is_missed = (left_out_scores[samples.marked] + prior_scores).argmax(1) != labels
     return Mixture(
         samples,
         embedded,
@@ -95,7 +102,7 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
         pixel_weight,
         prior_scores,
         scores + prior_scores,
-        left_out_scores + prior_scores,
+        float(samples.weights @ is_missed),
     )
 
 
@@ -107,10 +114,7 @@ def _weigh_neighbours(
     Markers lie inside their class and leave its border undefined. A neighbour defines it if the
     class is thin and the neighbour has the colour of its surroundings.
     """
-    labels, first_colour = samples.labels[samples.marked], len(config.derivative_sigmas)
-    colours = samples.gather(
-        lambda index, rows, columns: embedded.levels[index][first_colour:, rows + 1, columns + 1].T
-    )
+    labels, colours = samples.labels[samples.marked], embedded.colours
     differences = colours[samples.marked] - colours[samples.neighbours]
     thinness, contrasts = measure_contrast(differences, labels)
     thinness = np.interp(thinness, config.thinness_range, (0, 1))
@@ -119,21 +123,33 @@ def _weigh_neighbours(
     return float(thinness.max()), is_negative * thinness[labels]
 
 
-def _create_targets(samples: Samples, problems: list[RidgeProblem], config: MarkerConfig) -> Array:
+def _create_targets(
+    training: TrainingSet,
+    samples: Samples,
+    embedded: EmbeddedImages,
+    problems: list[RidgeProblem],
+    config: MarkerConfig,
+) -> Array:
     """Return the (N, K) targets. A fit to the marked samples alone gives those without a marker.
 
-    A neighbour gets the best class other than its marker's. A uniform sample gets the class
-    fractions, so that features that are common in the image do not go to a rare class.
+    A neighbour gets the best class other than its marker's, further out, where the marked class
+    does not disturb the features. A uniform sample gets the class fractions, so that features
+    that are common in the image do not go to a rare class.
     """
     labels = samples.labels[samples.marked]
     indicators = np.eye(labels.max() + 1)
     targets, weights = indicators[samples.labels], np.zeros(len(samples.labels))
     weights[samples.marked] = samples.weights
-    scores = np.mean([each.design @ each.solve(targets, weights) for each in problems], 0)
+    solutions = [each.solve(targets, weights) for each in problems]
+    scores = (problems[0].design @ solutions[0] + problems[1].design @ solutions[1]) / 2
     fractions, prior_scores = _estimate_prior(scores[samples.uniform], config.prior_weight, config)
-    other_scores = np.where(indicators[labels], -np.inf, scores[samples.neighbours] + prior_scores)
+    surroundings = samples.extend_neighbours(training.images, config.surroundings_distance)
+    expansion = problems[0].create_expansion(solutions[0], prior_scores)
+    costs = expansion.evaluate(surroundings.gather(embedded.read_cells).T[None])[0].T
     estimates = targets.copy()
-    estimates[samples.neighbours] = indicators[other_scores.argmax(1)]
+    estimates[samples.neighbours] = indicators[
+        np.where(indicators[labels], np.inf, costs).argmin(1)
+    ]
     estimates[samples.uniform] = fractions
     return np.where(samples.labels[:, None] >= 0, targets, estimates)
 
@@ -156,15 +172,19 @@ def _choose_pixel_weight(
     pixel_scores: Array,
     targets: Array,
     weights: Array,
-    thinness: float,
+    locality: float,
     config: MarkerConfig,
 ) -> float:
-    """Return the weight of the left-out `pixel_scores` that minimizes the squared error."""
+    """Return the weight of the left-out `pixel_scores` that minimizes the squared error.
+
+    `locality`, 0 to 1, is the weight to expect from the classes' thinness or colours.
+    """
     difference = pixel_scores - cell_scores
-    gain = np.average(np.vecdot(targets - cell_scores, difference), weights=weights)
-    spread = np.average(np.vecdot(difference, difference), weights=weights)
-    weight = (gain + _STACKING_FLOOR / 2) / (spread + _STACKING_FLOOR)
+    weights = weights / max(weights.sum(), 1)
+    gain = weights @ np.vecdot(targets - cell_scores, difference)
+    spread = weights @ np.vecdot(difference, difference)
+    weight = (gain + _STACKING_FLOOR * locality) / (spread + _STACKING_FLOOR)
     if weight < config.min_pixel_weight or targets.shape[1] > config.max_pixel_class_count:
         return 0.0
     # A few strokes estimate the weight poorly, and too high a one fragments wide classes.
-    return float(min(weight, np.interp(thinness, (0, 1), (config.max_wide_pixel_weight, 1))))
+    return float(min(weight, np.interp(locality, (0, 1), (config.max_wide_pixel_weight, 1))))

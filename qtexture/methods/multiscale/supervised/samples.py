@@ -50,6 +50,11 @@ class Samples(NamedTuple):
         """The samples that represent the whole images."""
         return slice(2 * len(self.components), None)
 
+    @property
+    def reliability(self) -> float:
+        """1, or less if a class has too few marked samples to tell its extent."""
+        return min(int(np.bincount(self.labels[self.marked]).min()) / _MIN_CLASS_LANDMARKS, 1)
+
     def select_landmarks(self, count: int) -> Array:
         """Return about `count` marked samples, and 8 or more of a class, spread by weight."""
         labels = self.labels[self.marked]
@@ -63,6 +68,14 @@ class Samples(NamedTuple):
     def take_marked(self, indices: Array) -> Samples:
         """Return the marked samples `indices` alone."""
         return Samples(*(values[indices] for values in self))
+
+    def extend_neighbours(self, images: list[WorkingImage], distance: float) -> Samples:
+        """Return the pixels at `distance` from the marked samples, towards their neighbours."""
+        points = np.array([self.images, self.rows, self.columns])
+        offsets = points[1:, self.neighbours] - points[1:, self.marked]
+        offsets = np.rint(offsets * distance / np.hypot(*offsets).clip(1)).astype(int)
+        _, rows, columns = _shift_points(images, points[:, self.marked], offsets)
+        return self.take_marked(np.arange(len(rows)))._replace(rows=rows, columns=columns)
 
     def gather(self, read: Callable[[int, Array, Array], Array]) -> Array:
         """Return `read(image index, rows, columns)` for all samples, along the first axis."""
@@ -90,7 +103,9 @@ def draw_samples(
             np.concatenate([each.columns for each in markers])[chosen],
         ]
     )
-    neighbours = _draw_neighbours(images, marked, config.neighbour_distances, rng)
+    neighbours = _shift_points(
+        images, marked, draw_offsets(len(chosen), config.neighbour_distances, rng)
+    )
     uniform = _draw_uniform(images, round(factor * config.uniform_sample_count), rng)
     points = np.hstack([marked, neighbours, uniform])
     samples = Samples(*points, labels, chosen, chosen, chosen)  # completed below
@@ -118,18 +133,16 @@ def _compute_weights(labels: Array, components: Array) -> Array:
     return weights / (totals[labels] * len(totals))
 
 
-def _draw_neighbours(
-    images: list[WorkingImage],
-    points: Array,
-    distances: tuple[float, float],
-    rng: np.random.Generator,
-) -> Array:
-    """Return a pixel in a random direction from each of the (3, M) `points`."""
-    count = points.shape[1]
+def draw_offsets(count: int, distances: tuple[float, float], rng: np.random.Generator) -> Array:
+    """Return (2, `count`) integer offsets in random directions, with lengths within `distances`."""
     offsets = rng.uniform(*distances, count) * np.exp(2j * np.pi * rng.random(count))
+    return np.rint([offsets.real, offsets.imag]).astype(int)
+
+
+def _shift_points(images: list[WorkingImage], points: Array, offsets: Array) -> Array:
+    """Add (2, M) `offsets` to (3, M) image indices, rows and columns, within their images."""
     shapes = np.array([image.values.shape[:2] for image in images])[points[0]].T
-    positions = points[1:] + np.rint([offsets.real, offsets.imag]).astype(int)
-    return np.vstack([points[0], positions.clip(0, shapes - 1)])
+    return np.vstack([points[0], (points[1:] + offsets).clip(0, shapes - 1)])
 
 
 def _draw_uniform(images: list[WorkingImage], count: int, rng: np.random.Generator) -> Array:
