@@ -72,7 +72,9 @@ def embed_images(
     errors = [measure_error(each * gains) + _ERROR_FLOOR for each in (means, means @ projection)]
     if errors[0] < config.max_direction_error * errors[1]:
         projection = np.eye(len(projection), dtype=np.float32)
-    cell_embedding = _fit_cell_embedding(training, projection, config)
+    # The energies of a few cells are noisier than their colours.
+    colour_weight = config.cell_colour_weight * (3 - 2 * samples.reliability)
+    cell_embedding = _fit_cell_embedding(training, projection, colour_weight, config)
 
     windows = samples.gather(lambda index, *pixels: gather_windows(levels[index], *pixels))
     colours = windows[:, len(config.derivative_sigmas) :, 1, 1]
@@ -110,7 +112,7 @@ def _measure_left_out_error(
 
 
 def _fit_cell_embedding(
-    training: TrainingSet, projection: Array, config: MarkerConfig
+    training: TrainingSet, projection: Array, colour_weight: float, config: MarkerConfig
 ) -> Embedding:
     """Fit the principal axes of the standardized cell features, after `projection`."""
     grid, channel_count = training.fine_grid, training.channel_count
@@ -123,7 +125,7 @@ def _fit_cell_embedding(
     values = (values - mean) @ projection
     covariance = values.T @ values / len(values)
     gains = (covariance.diagonal() + config.min_feature_spread**2) ** -0.5
-    gains[:channel_count] *= config.cell_colour_weight / factor
+    gains[:channel_count] *= colour_weight / factor
     variances, axes = np.linalg.eigh(covariance * gains * gains[:, None])
     strongest = slice(-config.component_count, None)
     total_variance = variances[strongest].clip(1e-6).sum()  # is scaled to 1/2
