@@ -66,6 +66,11 @@ def compute_digest(markers: coo_array) -> bytes:
     return hashlib.sha256(np.array([*markers.coords, markers.data], np.int64)).digest()
 
 
+def list_classes(markers: Iterable[coo_array]) -> list[int]:
+    """Return the class numbers in any of `markers`, ascending."""
+    return sorted({number for each in markers for number in np.unique(each.data).tolist()})
+
+
 class Classifier:
     """The classes of one fit or model file. Any thread may use it."""
 
@@ -161,7 +166,7 @@ class Controller:
         if key != self._markers_key:
             self._set_classifier(None)
             self._markers_key = object()  # equals no key, in case the fit fails
-            if _count_classes(markers) > 1:
+            if len(list_classes(markers.values())) > 1:
                 self._fit(markers, legend, scale=options.scale, normalize=options.normalize)
             self._markers_key = key
 
@@ -178,7 +183,7 @@ class Controller:
             labels = np.asarray(segment(image, method, n_classes))
             self._set_classifier(None)
             self._plain_labels = plane, labels, Legend.create(range(1, labels.max() + 1))
-        elif _count_classes(markers) == 1:
+        elif len(list_classes(markers.values())) == 1:
             raise ParameterError("markers", "has only one class: paint a second one")
         else:
             self._markers_key = None
@@ -240,10 +245,6 @@ class Controller:
             self._classifier = Classifier(
                 legend, snapshot.create_model, snapshot.cross_validate, markers
             )
-
-
-def _count_classes(markers: Mapping[Plane, coo_array]) -> int:
-    return len({number for each in markers.values() for number in np.unique(each.data)})
 
 
 def _get_outputs(with_uncertainty: bool) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from napari.utils.events import disconnect_events
 
 from ..io.work_file import SavedImage, Work, WorkDirectory
 from . import layers
-from .controller import Legend, Result, compute_digest
+from .controller import Legend, Result, compute_digest, list_classes
 from .entry import Entry
 from .geometry import is_input_image
 from .stacks import Plane
@@ -133,7 +133,7 @@ class Workspace:
         image = layers.create_image_layer(entry.label, raster)
         reusable = previous.layers if previous is not None and previous.is_file else {}
         if "image" not in reusable or not layers.replace_image(reusable["image"], image):
-            self._insert_layer(entry, "image", image)
+            self._insert_layer(entry, "image", image, index=0)
             return
         entry.layers["image"] = reusable.pop("image")
         for kind in {"labels", "uncertainty", "markers"} - entry.layers.keys():
@@ -229,8 +229,7 @@ class Workspace:
             self.assign_layer(entry, kind, None)  # or it would block every update and every save
             self._on_edited()
             raise
-        for markers in entry.markers.values():
-            self.legend.add_classes(np.unique(markers.data).tolist())
+        self.legend.add_classes(list_classes(entry.markers.values()))
 
     def collect_markers(self) -> dict[Plane, Any]:
         """Return the markers of each marked plane, in the command line's order."""
@@ -315,6 +314,8 @@ class Workspace:
             {number: name for number, (name, _) in work.classes.items()},
             {number: color for number, (_, color) in work.classes.items()},
         )
+        for entry in opened:  # another program may have painted further classes
+            self.legend.add_classes(list_classes(entry.markers.values()))
         self.directory, self._saved_state = directory, self._compute_state()
         if self.entries:
             self.select(next((each for each in opened if each.markers), self.entries[0]))

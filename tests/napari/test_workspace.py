@@ -122,12 +122,18 @@ def test_work_on_an_array_reopens_with_its_mask_and_pixel_size(driver, notificat
     driver.type_pixel_size("2mm")
     driver.paint_two_classes()
     labels, areas = driver.get_labels(), driver.read_areas()
-    driver.click("save_work", tmp_path)
+    work, image_path = tmp_path / "work", tmp_path / "a_b.png"
+    driver.click("save_work", work)
+    Image.fromarray(image).save(image_path)
+    options = ["--markers", work, "--mask", work / "masks", "-o", tmp_path / "labels.png"]
+    assert not main(["segment", *map(str, [image_path, *options])])
+    np.testing.assert_array_equal(Image.open(tmp_path / "labels.png"), labels)
+
     driver.reopen_widget()
-    driver.click("open_work", tmp_path)
+    driver.click("open_work", work)
     assert "a/b is missing" in notifications.pop()
     driver.viewer.add_image(image, name="a/b")
-    driver.click("open_work", tmp_path)
+    driver.click("open_work", work)
     np.testing.assert_array_equal(driver.get_labels(), labels)
     assert (labels == 0).any() and driver.read_areas() == areas
 
