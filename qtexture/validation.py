@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 ACCURACY_CAVEAT = (
-    "The accuracy on all pixels can be about 10 points lower or higher, and further off with fewer "
-    "than five images: strokes avoid borders, and weight rare classes like common ones."
+    "The accuracy on all pixels is typically about 10 points lower or higher, and at worst nearly "
+    "30: strokes avoid borders, weight rare classes like common ones, and miss unmarked classes."
 )
 _MAX_LISTED_CLASSES = 5
 _TOO_FEW_MARKERS = "must have two separate strokes of some class, so that one can be left out"
@@ -34,7 +34,7 @@ class CrossValidation:
     ----------
     accuracy : float
         The fraction of the left-out marker pixels that got their class. On all pixels, the
-        accuracy can be about 10 points lower or higher.
+        accuracy is typically about 10 points lower or higher.
     unit : {"image", "stroke"}
         What was left out. Left-out strokes say little about other images.
     per_class : DataFrame

@@ -155,5 +155,5 @@ def require_large_extra(subject: str, packages: Iterable[str] = ("dask",)) -> No
     if not all(map(find_spec, packages)):
         raise ImportError(
             f"{subject} needs the packages of the `large` extra: "
-            'pip install "dask[array,distributed]" zarr ngff-zarr'
+            'pip install "dask[array,distributed]"'
         )
