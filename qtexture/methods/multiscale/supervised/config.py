@@ -31,7 +31,7 @@ class MarkerConfig:
     # Pixel features
     derivative_sigmas: tuple[float, ...] = (1, 3, 9)
     colour_sigma: float = 0.7
-    pixel_colour_weights: tuple[float, float] = (0.25, 2)  # beside 1 for the derivatives
+    pixel_colour_weights: tuple[float, float] = (0.25, 1.5)  # beside 1 for the derivatives
     colour_error_range: tuple[float, float] = (0.02, 0.08)  # over which that weight falls
     noise: float = 0.003  # relative to the intensity range
 

@@ -74,13 +74,18 @@ def embed_images(
         projection = np.eye(len(projection), dtype=np.float32)
     # The energies of a few cells are noisier than their colours.
     colour_weight = config.cell_colour_weight * (3 - 2 * samples.reliability)
+    # Lighting varies between images, so a model of several relies less on absolute colour.
+    image_count = len(training.images)
+    colour_weight /= min(image_count, 4) ** 0.5
     cell_embedding = _fit_cell_embedding(training, projection, colour_weight, config)
 
     windows = samples.gather(lambda index, *pixels: gather_windows(levels[index], *pixels))
     colours = windows[:, len(config.derivative_sigmas) :, 1, 1]
     colour_error = measure_error(colours[chosen])
     separability = float(np.interp(colour_error, config.colour_error_range, (1, 0)))
-    colour_weight = float(np.interp(separability, (0, 1), config.pixel_colour_weights))
+    colour_weight = float(
+        np.interp(separability / image_count**2, (0, 1), config.pixel_colour_weights)
+    )
     pixel_embedding = fit_pixel_embedding(
         windows[samples.uniform], *sigmas, colour_weight, config.noise
     )
