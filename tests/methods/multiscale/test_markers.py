@@ -229,3 +229,16 @@ def test_left_out_strokes_of_many_flat_classes_are_recognized():
     rows, columns = np.indices(truth.shape) % 40
     markers = truth * (np.isin(rows, [16, 24]) & (abs(columns - 20) < 4))
     assert qt.cross_validate(image, markers).accuracy > 0.95
+
+
+def test_noise_leaves_no_isolated_pixels_along_soft_borders():
+    truth = np.any(
+        [generate_disc((256, 256), 64 * np.array(c) + 31, 10) for c in np.ndindex(4, 4)], 0
+    )
+    image = ndimage.gaussian_filter(1.0 * truth, 3) + np.random.default_rng(0).normal(
+        0, 0.3, truth.shape
+    )
+    markers = np.zeros(truth.shape, int)
+    markers[62:65, 20:200] = 1
+    markers[30:33, 25:38] = markers[158:161, 89:102] = markers[222:225, 217:230] = 2
+    assert ndimage.label(qt.segment(image, markers=markers) == 2)[1] == 16

@@ -50,6 +50,7 @@ class MarkerConfig:
     patch_weights: tuple[float, float] = (0.15, 0.05)  # scores per nat
     compactness_range: tuple[float, float] = (0.85, 0.95)  # of the neighbours' agreement
     cell_penalty: float = 4.0  # at full compactness
+    min_component_cells: float = 0.5  # on pixels, a smaller component needs a wide margin
     path_decay: float = 0.95  # for each pixel; 0.95 ** 128 is 0.001 at a tile's halo
 
     # Probabilities

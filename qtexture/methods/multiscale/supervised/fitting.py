@@ -81,7 +81,7 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
         patch_weight *= 1 + compactness
     decoder = DecoderParameters(
         cell_penalty=config.cell_penalty * compactness,
-        min_component_cells=0,
+        min_component_cells=config.min_component_cells if pixel_weight > 0 else 0,
         search_radius=2 if compactness > 0.5 else 1,
         class_cost_weight=1 / patch_weight,
         degrees_of_freedom=5.0,
