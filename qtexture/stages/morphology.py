@@ -4,7 +4,6 @@ import numpy as np
 
 from .._core.arrays import Array, as_contiguous
 from .._core.jit import nonallocating
-from .._core.simd import load_scalar
 from .._core.threads import run_by_size
 
 
@@ -45,14 +44,14 @@ def _find_components(labels: Array, width: int, components: Array, sizes: Array)
     """Find the first site of each site's component, by union-find of runs, and count its sites."""
     start, row_end = 0, width
     for stop in range(1, len(labels) + 1):
-        if stop == row_end or load_scalar(labels, stop) != load_scalar(labels, start):
+        if stop == row_end or labels[np.uint64(stop)] != labels[np.uint64(start)]:
             row_end += width * (stop == row_end)
             root = components[start] = start
             label = labels[start]
             for i in range(start if start >= width else stop, stop):
                 other = i - width
-                is_new = i == start or load_scalar(labels, other - 1) != label
-                if is_new and load_scalar(labels, other) == label:
+                is_new = i == start or labels[np.uint64(other - 1)] != label
+                if is_new and labels[np.uint64(other)] == label:
                     while components[other] != other:
                         components[other] = components[components[other]]
                         other = components[other]

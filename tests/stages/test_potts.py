@@ -27,3 +27,11 @@ def test_potts_equals_dynamic_programming_on_each_path(height, width, label_coun
     labels, margins = solve_potts(costs, penalties)
     assert_array_equal(labels, totals.argmin(2))
     assert_allclose(margins, np.diff(np.sort(totals))[..., 0], atol=1e-4)
+
+
+def test_decay_bounds_the_influence_of_distant_sites():
+    costs, penalties = np.zeros((1, 2, 200), np.float32), np.full((1, 4, 200), 50, np.float32)
+    costs[0, 0], costs[0, 1, 0] = 0.001, 50  # only the first site prefers label 0
+    assert not solve_potts(costs, penalties)[0].any()
+    labels = solve_potts(costs, penalties, 0.9)[0][0]
+    assert not labels[:50].any() and labels[100:].all()

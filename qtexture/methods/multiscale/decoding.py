@@ -144,7 +144,7 @@ def _decode_pixels(
     labels, margins = _label_blocks(image, grid, costs, parameters)
     # The paths may disagree where costs nearly tie. A small component with a wide margin is real.
     absorbed = _remove_small_components(labels, parameters.min_component_cells * grid.cell_size**2)
-    return BlockLabels(np.where(margins < parameters.block_penalty, absorbed, labels), margins)
+    return BlockLabels(np.where(margins < 2 * parameters.block_penalty, absorbed, labels), margins)
 
 
 def _label_blocks(

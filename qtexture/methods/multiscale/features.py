@@ -25,7 +25,7 @@ from ...stages.smoothing import gaussian_blur
 from .filters import SPOT_FILTER_COUNT
 from .working_image import Grid, WorkingImage
 
-COLOUR_GAIN = 10  # a unit of the stored models: the working range is 10 in the colour features
+COLOUR_GAIN = 10  # the working range in the colour features; part of the model format
 _STRIP_WIDTH = 8  # pixels whose responses stay in registers
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..._core.arrays import Array
 
-SPOT_FILTER_COUNT = 2  # the last filters are half-wave rectified, for bright and for dark spots
+# The last filters are half-wave rectified, for bright and dark spots. Part of the model format.
+SPOT_FILTER_COUNT = 2
 
 
 def _create_cosine_basis(window: int) -> Array:

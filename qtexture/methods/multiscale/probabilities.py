@@ -34,9 +34,8 @@ def compute_probabilities(
     blocks_per_site = len(block_labels) // len(costs)
     site_size = blocks_per_site * grid.block_size
     fractions = compute_block_means(indicators.astype(np.float32), blocks_per_site)
-    logits = gaussian_blur(
-        np.float32(label_bonus) * fractions - costs.swapaxes(1, 2), 1 if site_size == 4 else 0.5
-    )
+    sigma = 1 if site_size == 4 else 0.5  # sites: 4 pixels on cells, and little on pixels
+    logits = gaussian_blur(np.float32(label_bonus) * fractions - costs.swapaxes(1, 2), sigma)
     logits /= np.float32(temperature)
     weights = np.exp(logits - logits.max(2, keepdims=True))
     probabilities = upsample_map(

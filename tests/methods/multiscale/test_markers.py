@@ -241,4 +241,5 @@ def test_noise_leaves_no_isolated_pixels_along_soft_borders():
     markers = np.zeros(truth.shape, int)
     markers[62:65, 20:200] = 1
     markers[30:33, 25:38] = markers[158:161, 89:102] = markers[222:225, 217:230] = 2
-    assert ndimage.label(qt.segment(image, markers=markers) == 2)[1] == 16
+    components, count = ndimage.label(qt.segment(image, markers=markers) == 2)
+    assert count >= 16 and np.bincount(components.ravel()).min() >= 8

@@ -15,7 +15,7 @@ class MarkerConfig:
 
     # Negative samples beside the markers of thin classes
     neighbour_distances: tuple[float, float] = (3, 16)
-    surroundings_distance: float = 24  # at which a neighbour's class is estimated
+    surroundings_distance: float = 24  # at which the class around a marker is estimated
     thinness_range: tuple[float, float] = (0.3, 0.8)  # over which their weight rises from 0 to 1
     min_neighbour_contrast: float = 0.6  # relative to the class's contrast with its surroundings
     cell_neighbour_weight: float = 0.5  # a cell may hold both a marker and its neighbour
@@ -36,19 +36,21 @@ class MarkerConfig:
     noise: float = 0.003  # relative to the intensity range
 
     # Regressions
-    cell_landmark_range: tuple[int, int] = (64, 256)  # the pixel regression has half as many
+    cell_landmark_range: tuple[int, int] = (64, 192)  # the pixel regression has half as many
     markers_per_landmark: int = 16
-    shrinkage: float = 0.001
+    shrinkage: float = 0.002  # relative to the total weight of one class
     min_pixel_weight: float = 0.2  # below it, the pixel regression is omitted
-    max_wide_pixel_weight: float = 0.3  # the limit if no class is thin
-    max_pixel_class_count: int = 32  # costs on pixels take memory for each class
+    max_wide_pixel_weight: float = 0.3  # the limit unless thinness or colour raises it
+    max_pixel_class_count: int = 16  # costs on pixels take memory for each class
     prior_weight: float = 0.08  # of the log class fractions
     min_prior: float = 0.05  # is added to each fraction
 
     # Decoder. A pair has the values at pixel weights of 0 and 1.
     penalties: tuple[float, float] = (10, 3)  # of a label change, in units of the scores
     patch_weights: tuple[float, float] = (0.15, 0.05)  # scores per nat
-    compactness_range: tuple[float, float] = (0.85, 0.95)  # of the neighbours' agreement
+    degrees_of_freedom: float = 5.0  # of the patch models
+    edge_radius: int = 7  # in blocks
+    compactness_range: tuple[float, float] = (0.7, 0.8)  # of the persistence
     cell_penalty: float = 4.0  # at full compactness
     min_component_cells: float = 0.5  # on pixels, a smaller component needs a wide margin
     path_decay: float = 0.95  # for each pixel; 0.95 ** 128 is 0.001 at a tile's halo

@@ -109,9 +109,10 @@ def _measure_left_out_error(
     """Return the squared error of a small regression on `points`, the features of `samples`."""
     targets = np.eye(samples.labels.max() + 1)[samples.labels]
     weights = samples.weights / samples.weights.sum()
-    problem = RidgeProblem(
-        points, select_evenly(samples.labels, _TEST_LANDMARK_COUNT), config.shrinkage
-    )
+    landmark_indices = select_evenly(samples.labels, _TEST_LANDMARK_COUNT)[
+        :: len(weights) // 500 + 1
+    ]
+    problem = RidgeProblem(points, landmark_indices, config.shrinkage / targets.shape[1])
     solutions = problem.solve_left_out(targets, weights, folds, config.fold_count)[1]
     return float(weights @ np.square(problem.score_left_out(solutions, folds) - targets).sum(1))
 

@@ -61,10 +61,8 @@ def _create_cell_classifier(mixture: Mixture) -> CellClassifier:
 def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig) -> ClassModel:
     """Choose the smoothing by the pixel weight and by how far the classes extend from markers."""
     samples, pixel_weight = mixture.samples, mixture.pixel_weight
-    predictions, labels = mixture.sample_scores.argmax(1), samples.labels[samples.marked]
-    agreement = samples.weights @ (predictions[samples.neighbours] == labels)
     context = get_context_factor(training) ** 2
-    compactness = float(np.interp(agreement, config.compactness_range, (0, 1)))
+    compactness = float(np.interp(mixture.persistence, config.compactness_range, (0, 1)))
     compactness *= context * samples.reliability * (1 - pixel_weight)
     penalty = context * float(np.interp(pixel_weight, (0, 1), config.penalties)) * (1 + compactness)
     patch_weight = float(np.interp(pixel_weight, (0, 1), config.patch_weights))
@@ -84,10 +82,10 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
         min_component_cells=config.min_component_cells if pixel_weight > 0 else 0,
         search_radius=2 if compactness > 0.5 else 1,
         class_cost_weight=1 / patch_weight,
-        degrees_of_freedom=5.0,
+        degrees_of_freedom=config.degrees_of_freedom,
         max_patch_cost=NO_COST_LIMIT,
         block_penalty=penalty / patch_weight,
-        edge_radius=7,
+        edge_radius=config.edge_radius,
         edge_floor=config.noise,
         path_decay=config.path_decay,
         edge_channel_count=1 if pixel_weight > 0 else 3,  # pixel costs follow colour edges

@@ -9,13 +9,7 @@ from ..kernel_ridge import RidgeProblem
 from ..training import TrainingSet
 from .config import MarkerConfig
 from .embeddings import EmbeddedImages, embed_images
-from .samples import (
-    Markers,
-    Samples,
-    assign_folds,
-    draw_samples,
-    measure_contrast,
-)
+from .samples import Markers, Samples, assign_folds, draw_samples, measure_contrast
 
 _PRIOR_ITERATIONS = 8
 _STACKING_FLOOR = 0.01  # a smaller squared difference of two regressions does not rank them
@@ -41,6 +35,7 @@ class Mixture(NamedTuple):
     prior_scores: Array  # (K,)
     sample_scores: Array  # (N, K)
     error_rate: float  # on left-out markers, with equal weight for each class
+    persistence: float  # the fraction of the markers' surroundings that has their class
 
 
 def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerConfig) -> Mixture:
@@ -51,15 +46,16 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     embedded = embed_images(training, samples, folds, config)
     marker_count = sum(len(each.labels) for each in markers)
     count = int(np.clip(marker_count / config.markers_per_landmark, *config.cell_landmark_range))
+    shrinkage = config.shrinkage / (labels.max() + 1)  # as a class's total weight is
     problems = [
-        RidgeProblem(samples.gather(read), samples.select_landmarks(size), config.shrinkage)
+        RidgeProblem(samples.gather(read), samples.select_landmarks(size), shrinkage)
         for read, size in [(embedded.read_cells, count), (embedded.read_pixels, count // 2)]
     ]
     thinness, neighbour_weights = _weigh_neighbours(samples, embedded, config)
     # If colour tells the classes, their borders lie halfway, with no need of further evidence.
     ambiguity = 1 - embedded.separability
     prior_weight = ambiguity * samples.reliability * config.prior_weight
-    targets = _create_targets(training, samples, embedded, problems, config)
+    targets, persistence = _create_targets(training, samples, embedded, problems, config)
 
     uniform_count = len(samples.labels[samples.uniform])
     folds = np.concatenate([folds, folds, np.arange(uniform_count) % config.fold_count])
@@ -103,6 +99,7 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
         prior_scores,
         scores + prior_scores,
         float(samples.weights @ is_missed),
+        persistence,
     )
 
 
@@ -129,8 +126,8 @@ def _create_targets(
     embedded: EmbeddedImages,
     problems: list[RidgeProblem],
     config: MarkerConfig,
-) -> Array:
-    """Return the (N, K) targets. A fit to the marked samples alone gives those without a marker.
+) -> tuple[Array, float]:
+    """Return the (N, K) targets and the persistence, by a fit to the marked samples alone.
 
     A neighbour gets the best class other than its marker's, further out, where the marked class
     does not disturb the features. A uniform sample gets the class fractions, so that features
@@ -146,12 +143,12 @@ def _create_targets(
     surroundings = samples.extend_neighbours(training.images, config.surroundings_distance)
     expansion = problems[0].create_expansion(solutions[0], prior_scores)
     costs = expansion.evaluate(surroundings.gather(embedded.read_cells).T[None])[0].T
+    other_labels = np.where(indicators[labels], np.inf, costs).argmin(1)
     estimates = targets.copy()
-    estimates[samples.neighbours] = indicators[
-        np.where(indicators[labels], np.inf, costs).argmin(1)
-    ]
+    estimates[samples.neighbours] = indicators[other_labels]
     estimates[samples.uniform] = fractions
-    return np.where(samples.labels[:, None] >= 0, targets, estimates)
+    persistence = float(samples.weights @ (costs.argmin(1) == labels))
+    return np.where(samples.labels[:, None] >= 0, targets, estimates), persistence
 
 
 def _estimate_prior(scores: Array, weight: float, config: MarkerConfig) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from .config import MarkerConfig
 
 _CELL_SIZE = 4  # pixels; markers in adjacent cells belong to one component
 _MIN_CLASS_LANDMARKS = 8
+_MAX_LANDMARKS = 600  # the time of a fit is cubic in their number
 
 
 class Markers(NamedTuple):
@@ -56,10 +57,11 @@ class Samples(NamedTuple):
         return min(int(np.bincount(self.labels[self.marked]).min()) / _MIN_CLASS_LANDMARKS, 1)
 
     def select_landmarks(self, count: int) -> Array:
-        """Return about `count` marked samples, and 8 or more of a class, spread by weight."""
+        """Return about `count` marked samples, equally many of each class, spread by weight."""
         labels = self.labels[self.marked]
         class_count = labels.max() + 1
-        count = max(count // class_count, _MIN_CLASS_LANDMARKS) * class_count
+        minimum = np.clip(_MAX_LANDMARKS // class_count, 1, _MIN_CLASS_LANDMARKS)
+        count = max(count // class_count, minimum) * class_count
         order = np.lexsort((self.components, labels))
         return np.unique(
             order[self.weights[order].cumsum().searchsorted((np.arange(count) + 0.5) / count)]
