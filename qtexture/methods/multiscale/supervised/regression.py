@@ -12,7 +12,7 @@ from .embeddings import EmbeddedImages, embed_images
 from .samples import Markers, Samples, assign_folds, draw_samples, measure_contrast
 
 _PRIOR_ITERATIONS = 8
-_STACKING_FLOOR = 0.01  # a smaller squared difference of two regressions does not rank them
+_STACKING_FLOOR = 0.03  # a smaller squared difference of two regressions does not rank them
 
 
 class Regression(NamedTuple):
