@@ -45,7 +45,7 @@ class MarkerConfig:
     prior_weight: float = 0.08  # of the log class fractions
     min_prior: float = 0.05  # is added to each fraction
 
-    # Decoder. A pair has the values at pixel weights of 0 and 1.
+    # Decoder. A pair has the values at mean pixel weights of 0 and 1.
     penalties: tuple[float, float] = (10, 3)  # of a label change, in units of the scores
     patch_weights: tuple[float, float] = (0.15, 0.05)  # scores per nat
     degrees_of_freedom: float = 5.0  # of the patch models

@@ -60,7 +60,7 @@ def _create_cell_classifier(mixture: Mixture) -> CellClassifier:
 
 def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig) -> ClassModel:
     """Choose the smoothing by the pixel weight and by how far the classes extend from markers."""
-    samples, pixel_weight = mixture.samples, mixture.pixel_weight
+    samples, pixel_weight = mixture.samples, float(mixture.pixel_weights.mean())
     context = get_context_factor(training) ** 2
     compactness = float(np.interp(mixture.persistence, config.compactness_range, (0, 1)))
     compactness *= context * samples.reliability * (1 - pixel_weight)
@@ -190,10 +190,10 @@ def predict_left_out(
     sample_folds = np.concatenate([marked_folds, marked_folds, uniform_folds])
     parts = []
     for (problem, weights, _), read, weight in [
-        (mixture.cells, embedded.read_cells, 1 - mixture.pixel_weight),
-        (mixture.pixels, embedded.read_pixels, mixture.pixel_weight),
+        (mixture.cells, embedded.read_cells, 1 - mixture.pixel_weights),
+        (mixture.pixels, embedded.read_pixels, mixture.pixel_weights),
     ]:
-        if weight > 0:
+        if weight.any():
             solutions = problem.solve_left_out(mixture.targets, weights, sample_folds, fold_count)[
                 1
             ]

@@ -31,7 +31,7 @@ class Mixture(NamedTuple):
     targets: Array  # (N, K)
     cells: Regression
     pixels: Regression
-    pixel_weight: float
+    pixel_weights: Array  # (K,)
     prior_scores: Array  # (K,)
     sample_scores: Array  # (N, K)
     error_rate: float  # on left-out markers, with equal weight for each class
@@ -80,14 +80,14 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     locality = max(thinness, embedded.separability)
     is_testable = np.bincount(labels)[labels] > 1  # a class of one pixel cannot be left out
     weights = join_weights(1, 0) * np.resize(is_testable, len(folds))
-    pixel_weight = _choose_pixel_weight(*left_out, targets, weights, locality, config)
+    pixel_weights = _choose_pixel_weights(*left_out, targets, weights, locality, config)
     cells, pixels = (
         regression._replace(solution=weight * regression.solution)
-        for regression, weight in zip(regressions, (1 - pixel_weight, pixel_weight), strict=True)
+        for regression, weight in zip(regressions, (1 - pixel_weights, pixel_weights), strict=True)
     )
     scores = cells.problem.design @ cells.solution + pixels.problem.design @ pixels.solution
     prior_scores = _estimate_prior(scores[samples.uniform], prior_weight, config)[1]
-    left_out_scores = (1 - pixel_weight) * left_out[0] + pixel_weight * left_out[1]
+    left_out_scores = (1 - pixel_weights) * left_out[0] + pixel_weights * left_out[1]
     is_missed = (left_out_scores[samples.marked] + prior_scores).argmax(1) != labels
     return Mixture(
         samples,
@@ -95,7 +95,7 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
         targets,
         cells,
         pixels,
-        pixel_weight,
+        pixel_weights,
         prior_scores,
         scores + prior_scores,
         float(samples.weights @ is_missed),
@@ -164,24 +164,28 @@ def _estimate_prior(scores: Array, weight: float, config: MarkerConfig) -> tuple
     return fractions, prior_scores
 
 
-def _choose_pixel_weight(
+def _choose_pixel_weights(
     cell_scores: Array,
     pixel_scores: Array,
     targets: Array,
     weights: Array,
     locality: float,
     config: MarkerConfig,
-) -> float:
-    """Return the weight of the left-out `pixel_scores` that minimizes the squared error.
+) -> Array:
+    """Return each class's weight of the left-out `pixel_scores` that minimizes its squared error.
 
-    `locality`, 0 to 1, is the weight to expect from the classes' thinness or colours.
+    `locality`, 0 to 1, is the weight to expect from the classes' thinness or colours. The common
+    weight is shrunk towards it, and each class's weight towards the common one.
     """
-    difference = pixel_scores - cell_scores
+    difference, class_count = pixel_scores - cell_scores, targets.shape[1]
     weights = weights / max(weights.sum(), 1)
-    gain = weights @ np.vecdot(targets - cell_scores, difference)
-    spread = weights @ np.vecdot(difference, difference)
-    weight = (gain + _STACKING_FLOOR * locality) / (spread + _STACKING_FLOOR)
-    if weight < config.min_pixel_weight or targets.shape[1] > config.max_pixel_class_count:
-        return 0.0
-    # A few strokes estimate the weight poorly, and too high a one fragments wide classes.
-    return float(min(weight, np.interp(locality, (0, 1), (config.max_wide_pixel_weight, 1))))
+    gains, spreads = weights @ ((targets - cell_scores) * difference), weights @ difference**2
+    common = (gains.sum() + _STACKING_FLOOR * locality) / (spreads.sum() + _STACKING_FLOOR)
+    floor = _STACKING_FLOOR / class_count
+    pixel_weights = (gains + floor * common) / (spreads + floor)
+    is_useful = max(common, locality * pixel_weights.max() / 2) >= config.min_pixel_weight
+    if not is_useful or class_count > config.max_pixel_class_count:
+        return np.zeros(class_count, np.float32)
+    # A few strokes estimate a weight poorly, and too high a one fragments wide classes.
+    maximum = np.interp(locality, (0, 1), (config.max_wide_pixel_weight, 1))
+    return pixel_weights.clip(0, maximum).astype(np.float32)
