@@ -156,7 +156,7 @@ class RidgeProblem:
 
     def score_left_out(self, solutions: Array, folds: Array) -> Array:
         """Return each sample's (N, K) scores by the solution without its fold."""
-        scores = self.design @ np.hstack(solutions)
+        scores = self.design @ np.hstack(list(solutions))
         return scores.reshape(len(folds), len(solutions), -1)[np.arange(len(folds)), folds]
 
     def create_expansion(self, solution: Array, extra_scores: Array | float = 0) -> KernelExpansion:

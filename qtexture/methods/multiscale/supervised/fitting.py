@@ -18,7 +18,7 @@ from .regression import Mixture, fit_mixture
 from .samples import Markers, gather_squares
 
 _MAX_AREA_IMAGES = 3
-_MAX_AREA_STEPS = 12
+_MAX_AREA_STEPS = 20
 _MAX_LEFT_OUT_FOLDS = 32
 _CHUNK_SIZE = 2**14  # marker pixels whose features are in memory at once
 
@@ -110,7 +110,7 @@ def _fit_patches(
     samples, scores = mixture.samples, mixture.sample_scores
     labels = np.where(samples.labels >= 0, samples.labels, scores.argmax(1))
     patches = samples.gather(
-        lambda index, *pixels: gather_squares(training.images[index].values, *pixels, window)
+        lambda index, y, x: gather_squares(training.images[index].values, y, x, window)
     )
     vectors = np.column_stack([patches.reshape(len(labels), -1), np.ones(len(labels))])
     moments = [vectors[labels == k].T @ vectors[labels == k] for k in range(scores.shape[1])]

@@ -80,7 +80,9 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     locality = max(thinness, embedded.separability)
     is_testable = np.bincount(labels)[labels] > 1  # a class of one pixel cannot be left out
     weights = join_weights(1, 0) * np.resize(is_testable, len(folds))
-    pixel_weights = _choose_pixel_weights(*left_out, targets, weights, locality, config)
+    pixel_weights = _choose_pixel_weights(
+        left_out[0], left_out[1], targets, weights, locality, config
+    )
     cells, pixels = (
         regression._replace(solution=weight * regression.solution)
         for regression, weight in zip(regressions, (1 - pixel_weights, pixel_weights), strict=True)

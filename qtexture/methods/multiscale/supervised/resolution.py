@@ -37,7 +37,7 @@ def limit_factor(
         return factor
     points = np.concatenate([each.markers for each in inputs])
     labels = np.unique_inverse(points[:, 2]).inverse_indices
-    chosen = select_evenly(labels, _SAMPLES_PER_CLASS * min(labels.max() + 1, 10))
+    chosen = select_evenly(labels, _SAMPLES_PER_CLASS * min(int(labels.max()) + 1, 10))
     indices = np.cumsum([len(each.markers) for each in inputs]).searchsorted(chosen, "right")
     offsets = draw_offsets(len(chosen), config.neighbour_distances, np.random.default_rng(0))
     # (2, 1 + candidates, N): each marker, and its neighbour at each factor

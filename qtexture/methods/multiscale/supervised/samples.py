@@ -110,7 +110,9 @@ def draw_samples(
     )
     uniform = _draw_uniform(images, round(factor * config.uniform_sample_count), rng)
     points = np.hstack([marked, neighbours, uniform])
-    samples = Samples(*points, labels, chosen, chosen, chosen)  # completed below
+    samples = Samples(
+        points[0], points[1], points[2], labels, chosen, chosen, chosen
+    )  # completed below
 
     def read_markers(index: int, rows: Array, columns: Array) -> Array:
         each, label_map = markers[index], np.full(images[index].values.shape[:2], -1, np.int16)
