@@ -1,36 +1,23 @@
-"""The tuned constants of the multiscale method. One setting serves all images."""
+"""The constants of the working image and of the fit without markers. One setting serves all images.
+
+The fit to markers has its own in `supervised.config`.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 
 class MergeRule(NamedTuple):
-    """The weights of the terms of a merge's log cost, beside the log size of the pair."""
+    """The weights and floors of the terms of a merge's log cost."""
 
-    separation: float  # log log(1 + Eq. 10)
-    textons: float  # log Bhattacharyya distance of the texton histograms
-    colours: float  # the same for the colour histograms
-    sharpness: float  # log pixel difference at the common border, over that beside it
-    abruptness: float  # log feature difference across it, over that between the means
-    length: float  # its log length
-    brightness: float  # log difference of the mean brightness
-    contrast: float  # the two regions' log energy, relative to the image's
-    cannot_link: float  # the fraction of the area that an image's own partition kept apart
-
-    @property
-    def compact(self) -> MergeRule:
-        """The rule that prefers adjacent regions."""
-        return self._replace(contrast=0.0)
-
-    @property
-    def dispersed(self) -> MergeRule:
-        """The rule that prefers similar regions, wherever they are."""
-        return self._replace(length=0.0, brightness=0.0)
-
-    @property
-    def between_images(self) -> MergeRule:
-        """The rule that compares textures alone, as the lighting may differ."""
-        return self.dispersed._replace(colours=0.0, contrast=0.0)
+    separation: float = 4  # log log(1 + Eq. 10)
+    appearance: float = 0.2  # log squared distance of the mean colours and contrasts
+    sharpness: float = 2  # log pixel difference at the common border, over that beside it
+    abruptness: float = 0.8  # log feature difference across it, over that between the means
+    length: float = 0.8  # its log length, which lowers the cost
+    min_length: float = 2  # cells, added to that length
+    min_appearance: float = 0.3  # added in quadrature to the distance in appearance
+    prior_cells: float = 10  # of unit covariance, added to each region
 
 
 @dataclass(frozen=True)
@@ -38,109 +25,109 @@ class Config:
     """Intensities are relative to the image's robust range, and lengths are in working pixels."""
 
     # Working image
+    outlier_fraction: float = 0.01  # of the values, at each end of a range
+    max_channels: int = 8  # principal components of an image that is neither grey nor RGB
     working_side: int = 512  # to which a large image is reduced, if it loses no detail
+    min_working_side: int = 112  # to which a small image is enlarged
+    min_spectral_side: int = 320  # the same for more than `max_channels` bands
     min_detail_ratio: float = 0.58  # of the differences at a lag and at twice it: there is detail
     max_detail_ratio: float = 0.8  # of those at a lag and at longer ones: it would average away
-    outlier_fraction: float = 0.01  # of the values, at each end of a range
+    min_probe_contrast: float = 0.25  # relative to the most varied probes; less is blank
+    native_window_count: int = 4  # of `working_side`, whose clear classes prevent a reduction
     sample_count: int = 1000  # from which a statistic is estimated
+    cluster_sample_count: int = 3000  # the same for clusters
 
     # Features
     windows: tuple[int, ...] = (5, 0, 3)  # of the filters of each pyramid level, or 0 for none
-    cell_size: int = 4
-    pixel_noise: float = 0.003  # the smallest deviation of patches, edges and filter responses
-    sigma: float = 1.2  # of a cell's neighbourhood, in cells
-    min_feature_spread: float = 0.1  # a smaller standard deviation is an artefact
-    shrinkage: float = 0.015  # of covariances, and of the kernel classifier
-    colour_weight: float = 3.0  # of a colour feature, against one energy
-    component_count: int = 16  # of the slow features, and of the principal ones
-    codebook_size: int = 32
+    cell_size: int = 4  # doubled in an image of at least `coarse_side` squared
+    coarse_side: int = 360
+    pixel_noise: float = 0.003  # the smallest deviation of a colour
+    energy_floor: float = 0.012  # the filter response that noise rarely exceeds
+    chroma_weight: float = 5  # in a colour difference, against brightness
+    contrast_weight: float = 1.3  # of the mean log energy, against brightness
 
-    # Over-segmentation, in coarse cells
+    # Margin
+    max_margin_noise: float = 0.03  # the deviation along a plain side
+    margin_tolerance: float = 3  # such deviations, within which a block has the margin's colour
+    max_margin_overlap: float = 0.05  # the fraction of the content that may have that colour
+
+    # Flat levels, in deviations of the pixel noise
+    noise_quantile: float = 0.15  # of the variances within cells, taken as that of the noise
+    max_flat_variance: float = 4  # within a cell that belongs to one level
+    max_block_variance: float = 0.35  # of the variance within those cells; white noise gives 0.2
+    level_radius: float = 3  # around a level, in which its cells lie
+    max_level_spread: float = 0.7  # of those cells; white noise gives 0.3
+    min_level_fraction: float = 0.002  # of the flat cells
+    outlier_radius: float = 4  # beyond which a block belongs to no level
+    max_outlier_fraction: float = 0.5
+    max_outlier_interior: float = 0.7  # the fraction of outliers amid others, for thin objects
+    max_level_residual: float = 0.07  # of the variance of blocks, that flat cells may add to noise
+    min_outlier_contrast: float = 4.5  # of the outliers' colour
+    min_outlier_count: int = 4  # blocks, for a class of their own
+
+    # Clusters of pixels and of cells
+    appearance_sigma: float = 10  # over which the cells are smoothed
+    kmeans_restarts: int = 3
+    max_unexplained: float = 0.5  # the fraction of the variance at which splitting stops
+    max_colour_count: int = 32  # classes of pixels
+
+    # Regions, in cells
+    sigma: float = 1.2  # over which the energies are averaged
+    frame_width: int = 2  # outermost cells, whose features depend on the padding
     lag: int = 4  # at which two cells mostly lie in one region
     inlier_fraction: float = 0.9  # of the pairs at `lag`, taken to lie in one region
-    plain_weight: float = 7.0  # of the principal components, beside whitened features
-    noiseless_damping: float = 2.0  # of the slow features of a noiseless pattern
-    region_count: int = 56  # at the working side
+    exposure_variance: float = 100  # added within regions, between images that are normalized
+    slow_feature_count: int = 16
+    region_count: int = 56  # at `working_side`
+    max_region_count: int = 1200  # of all images together: the time is quadratic
+    appearance_weight: float = 4  # in Ward's clustering, beside the slow features
+    position_weight: float = 0.2  # the same, so that no region follows the phase of a pattern
+    min_pixel_difference: float = 0.015  # added to each, in the sharpness of a border
+    sharpness_offset: float = 0.5  # about the log ratio that a border without an edge has
+    merge_rule: MergeRule = MergeRule()
+    max_merge_cost: float = 4  # plus `relative_merge_cost` times the highest one
+    relative_merge_cost: float = 0.3
 
-    # Merging
-    merge_rule: MergeRule = MergeRule(
-        separation=3.2,
-        textons=0.5,
-        colours=0.35,
-        sharpness=1.3,
-        abruptness=0.75,
-        length=-0.65,
-        brightness=-0.6,
-        contrast=0.5,
-        cannot_link=2.2,
-    )
+    # Scores
+    pixel_bias: float = -0.2
+    scored_feature_count: int = 4  # slowest features, so that one strong contrast does not suffice
+    min_class_fraction: float = 0.01  # of the weight, for a class to add such a feature
+    prior_length: float = 10  # cells of border without sharpness, which discount a short border
+    sharpness_gain: float = 2
+    count_gain: float = 0.5  # of the log of the effective class count
+    region_bias: float = -0.5
+    clear_score: float = 2  # from which classes are clearly distinct
+    min_spread: float = 0.12  # of the smoothed appearance; less is one texture
+    min_region_score: float = 1  # of the regions of such a uniform appearance
 
-    # Stopping: each bias is added to the log costs, and merging stops above 0
-    compact_bias: float = -0.18
-    dispersed_bias: float = 0.58
-    link_bias: float = -1.5
-    grey_bias: float = 0.9
-    max_cost_weight: float = 0.64  # of the highest log cost, in the dispersed tree's threshold
-    min_split_cost: float = -2.5  # below it: one texture, perhaps with small inclusions
-    sharpness_weight: float = 0.61  # of the classes' borders, in the compactness
-    uniformity_weight: float = 0.126  # of the median log cost, in the compactness
-    min_compactness: float = 1.106  # of the compact rule's classes, for them to stand
-    max_cluster_spread: float = 0.7  # of colour phases, relative to a uniform distribution's
-    min_marker_variance: float = 0.42  # the fraction that marked classes explain, if compact
-
-    # Classifiers
-    prototype_depth: int = 4  # principal axes along which the compact model halves a class
-    prior_weight: float = 0.1  # of the log class areas, in the kernel classifier's costs
-    correction_radius: float = 0.6  # relative to the distance between adjacent cells
-
-    # Decoder: see `DecoderParameters`
-    cell_penalty: float = 6.0
+    # Classifiers and their decoders: see `DecoderParameters`
+    border_weight: float = 0.08  # of a cell at a border, in the statistics of its region or class
+    min_feature_spread: float = 0.15  # a smaller standard deviation is an artefact
+    shrinkage: float = 0.015  # of covariances
+    patch_side: int = 2
+    grey_patch_side: int = 4  # larger, as small patches of one channel tell too little
+    class_patch_count: int = 500
+    region_patch_count: int = 120
+    region_penalty: float = 6  # of a change of region between cells, in the over-segmentation
+    cell_penalty: float = 12
+    path_decay: float = 0.95  # per pixel, so that tiles equal the whole image
     min_component_cells: float = 4
-    class_cost_weight: float = 7.0
-    degrees_of_freedom: float = 5.0
-    block_penalty: float = 70.0
-
-    # Probabilities, anomalies and calibration
-    temperature: float = 0.35  # the cost that makes a class e times less probable
-    anomaly_margin: float = 1.5  # times the training cells' high distance, for a score of 1
-    calibration_gain: float = 1.03  # by which a gain and shift must improve the fit
-
-    # Not a constant: the stages that the ablation leaves out
-    disabled_stages: frozenset[str] = frozenset()
-
-    @property
-    def small_side(self) -> float:
-        """The side from which coarse cells have twice `cell_size`: half the working area."""
-        return float(self.working_side / 2**0.5)
-
-    @property
-    def max_channels(self) -> int:
-        """The principal components that are kept of an image that is neither grey nor RGB."""
-        return self.component_count // 2
-
-    @property
-    def energy_floor(self) -> float:
-        """The filter response that noise rarely exceeds."""
-        return 4 * self.pixel_noise
+    degrees_of_freedom: float = 5
+    search_radius: int = 1
+    edge_radius: int = 7
+    block_penalty: float = 70
+    pixel_penalty: float = 20
+    level_gain: float = 2  # of the distances from flat levels, whose noise needs less smoothing
+    temperature: float = 0.35  # the cost of a cell that makes a class e times less probable
+    pixel_temperature: float = 3  # the same for a pixel
 
 
-def adapt_config(config: Config, factor: float, band_count: int) -> Config:
-    """Return the constants for `band_count` bands, at `factor` input pixels per working pixel."""
-    factor = min(factor, 1)
-    # Interpolation lowers the rank of the features, as a noiseless pattern does.
-    config = replace(config, noiseless_damping=config.noiseless_damping * factor**2)
-    if band_count not in (1, 3):  # the first channel is then the strongest contrast, not brightness
-        config = replace(config, merge_rule=config.merge_rule._replace(brightness=0.0))
-    if band_count <= config.max_channels:
-        return config
-    # With many bands one pixel tells its class, so enlarging must not widen the context.
-    lengths = "sigma", "cell_penalty", "min_component_cells"
+def adapt_config(config: Config, band_count: int, has_varied_exposure: bool = False) -> Config:
+    """Return the constants for images of `band_count` bands. Only RGB has channels of chroma."""
     return replace(
         config,
-        **{name: getattr(config, name) * factor for name in lengths},
-        colour_weight=config.colour_weight / factor,
-        region_count=round(config.region_count / factor),
-        class_cost_weight=config.class_cost_weight / factor**2,
+        chroma_weight=config.chroma_weight if band_count == 3 else 1,
+        exposure_variance=config.exposure_variance if has_varied_exposure else 0,
     )
 
 

@@ -9,7 +9,6 @@ from ...stages.morphology import absorb_small_components
 from ...stages.potts import STEPS, solve_potts
 from ...stages.resizing import resize
 from ...stages.slots import assign_slots, dilate_into_slots
-from .config import Config
 from .edges import compute_edge_penalties
 from .patches import PatchModels, compute_patch_costs
 from .working_image import Grid, WorkingImage
@@ -39,21 +38,6 @@ class BlockLabels(NamedTuple):
 
     labels: Array
     margins: Array
-
-
-def create_decoder(config: Config) -> DecoderParameters:
-    """Return the parameters that keep regions whole."""
-    return DecoderParameters(
-        cell_penalty=config.cell_penalty,
-        min_component_cells=config.min_component_cells,
-        search_radius=1,
-        class_cost_weight=0,
-        degrees_of_freedom=config.degrees_of_freedom,
-        max_patch_cost=NO_COST_LIMIT,
-        block_penalty=config.block_penalty,
-        edge_radius=2 * config.lag - 1,  # a window about as wide as the lag of coarse cells
-        edge_floor=config.pixel_noise,
-    )
 
 
 def get_block_penalties(image: WorkingImage, grid: Grid, parameters: DecoderParameters) -> Array:

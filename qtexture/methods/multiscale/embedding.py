@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, compute_mean_vector
+from ..._core.arrays import Array
 from ..._core.jit import inner, nonallocating
 from ...stages.smoothing import gaussian_blur
-from .config import Config
-from .features import project_features, sample_sites
+from .features import project_features
 from .kernel_ridge import KernelExpansion
 
 
@@ -40,20 +39,6 @@ class CellClassifier(NamedTuple):
     def compute_costs(self, features: Array) -> Array:
         """Return the (H, K, W) class costs of (H, W, F) log `features`."""
         return self.expansion.evaluate(self.embedding.transform(features).swapaxes(1, 2))
-
-
-def fit_principal_axes(
-    maps: list[Array], weights: list[Array], channel_count: int, config: Config
-) -> Array:
-    """Return the (F, d) principal axes of the standardized log features, the strongest last."""
-    centred = sample_sites(maps, weights, config.sample_count)
-    centred -= compute_mean_vector(centred)
-    covariance = centred.T @ centred / len(centred)
-    gains = (covariance.diagonal() + np.float32(config.min_feature_spread**2)) ** -0.5
-    gains[:channel_count] *= config.colour_weight
-    variances, axes = np.linalg.eigh(covariance * gains * gains[:, None])
-    total = variances[-config.component_count :].clip(1e-6).sum()  # is scaled to 1/2
-    return (gains[:, None] * axes[:, -config.component_count :] / np.sqrt(2 * total)).astype("f4")
 
 
 @inner

@@ -19,8 +19,6 @@ from ..._core.simd import (
 )
 from ..._core.threads import run_by_size
 from ...stages.correlation import get_mirror_indices
-from ...stages.kmeans import kmeans
-from ...stages.morphology import find_interior
 from ...stages.smoothing import gaussian_blur
 from .filters import SPOT_FILTER_COUNT
 from .working_image import Grid, WorkingImage
@@ -164,14 +162,6 @@ def compute_cell_statistics(
     return out
 
 
-def find_textured_cells(statistics: Array, bank: list[Array], noise: float) -> Array:
-    """Return where the first level's filters respond in a cell and around it, unlike at an edge."""
-    count, channel_count = len(bank[0]), bank[0].shape[3]
-    means = statistics[..., channel_count : channel_count + count] @ np.full(count, 1 / count, "f4")
-    is_responding = means**2 > noise / 10
-    return is_responding & find_interior(is_responding)
-
-
 @nonallocating
 def _take_logarithms(
     values: Array, size: int, channel_count: int, floor: float, out: Array
@@ -219,8 +209,3 @@ def sample_sites(maps: list[Array], weights: list[Array], count: int) -> Array:
             for values, weight in zip(maps, weights, strict=True)
         ]
     )
-
-
-def fit_codebook(samples: Array, size: int) -> Array:
-    """Return up to `size` codewords of (N, F) `samples`. No seed of the caller changes them."""
-    return kmeans(samples, size, np.random.default_rng(0), iterations=4)

@@ -21,7 +21,6 @@ from ..._core.simd import (
 from ..._core.threads import run_by_size
 from ...stages.correlation import get_window_indices
 from ...stages.potts import FORBIDDEN_COST
-from .config import Config
 from .working_image import Grid, WorkingImage
 
 
@@ -31,14 +30,6 @@ class PatchModels(NamedTuple):
     whiteners: Array  # (K, n, w, w, D)
     centres: Array  # (K, n)
     log_scales: Array  # (K,): half the log determinant of the covariance
-
-
-def get_patch_window(channel_count: int, is_wide: bool, config: Config) -> int:
-    """Return the side of a patch. One across a border fits the more varied class.
-
-    So only wide regions have large patches, and only in grey, where small ones tell too little.
-    """
-    return config.cell_size if channel_count == 1 and is_wide else 2
 
 
 @nonallocating

@@ -27,7 +27,6 @@ from .class_model import Fit
 from .config import DEFAULTS, Config
 from .features import get_cell_statistics
 from .overrides import NO_OVERRIDES, LabelOverrides, create_overrides, read_digests
-from .partition import ClassCountBounds
 from .prediction import FittedModel, KnownImage, Predictor, create_predictor
 from .supervised import Markers, fit_supervised
 from .training_data import (
@@ -39,7 +38,7 @@ from .training_data import (
     create_training_data,
     crop_markers,
 )
-from .unsupervised import fit_unsupervised
+from .unsupervised import ClassCountBounds, fit_unsupervised
 
 MAX_CLASSES = METHODS[DEFAULT_METHOD].max_classes
 

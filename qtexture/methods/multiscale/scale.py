@@ -8,14 +8,14 @@ from .working_image import NATIVE_SCALE
 
 MAX_FACTOR = 16
 PROBE_SIDE = 6 * MAX_FACTOR  # holds the longest lag below
-_MIN_WORKING_SIDE = 112  # a smaller image is enlarged
 
 
 def get_size_factor(shape: tuple[int, ...], config: Config, band_count: int = 1) -> float:
     """Return the factor that the image's size alone suggests."""
     side = (shape[0] * shape[1]) ** 0.5
     # With many bands one pixel tells its class, so the cells may be as small as pixels.
-    min_side = config.small_side * 0.9 if band_count > config.max_channels else _MIN_WORKING_SIDE
+    is_spectral = band_count > config.max_channels
+    min_side = config.min_spectral_side if is_spectral else config.min_working_side
     if side < min_side:
         return max(side / min_side, 0.25)
     return max(min(round(side / config.working_side), min(shape) // 32, MAX_FACTOR), 1)
@@ -35,7 +35,7 @@ def choose_scale(
 
     # A blank margin does not count towards the size.
     deviations = probes[:, ::3, ::3].std((1, 2)).sum(1)
-    is_textured = deviations >= np.quantile(deviations, 0.9) / 4
+    is_textured = deviations >= config.min_probe_contrast * np.quantile(deviations, 0.9)
     probes, factor = probes[is_textured], max(round(factor * is_textured.mean() ** 0.5), 1)
 
     def compute_difference(lag: int) -> float:

@@ -29,6 +29,7 @@ from .overrides import read_digests
 from .scale import PROBE_SIDE, choose_scale, get_size_factor
 from .supervised import MarkedSource, limit_factor
 from .training import TrainingSet
+from .unsupervised import has_clear_classes
 from .working_image import NATIVE_SCALE, Grid, Memo, WorkingImage, create_working_image
 
 _MAX_IMAGE_COUNT = 160  # without markers
@@ -213,8 +214,8 @@ def create_training_data(
     stride = max(round(scale), 1)
 
     rng = np.random.default_rng(seed)
-    parts, images, groups, pixel_count = [], [], [], 0
-    for group, example in enumerate(examples):
+    parts, images, pixel_count = [], [], 0
+    for example in examples:
         grid = Grid(max(round(stride * zooms[example]), 1), NATIVE_SCALE, NATIVE_SCALE, 1)
         if pixel_count >= MAX_TRAINING_PIXELS and len(example.markers) == 0:
             break
@@ -222,14 +223,11 @@ def create_training_data(
         for part, image in _resample_parts(example, candidates, transforms[example], grid):
             parts.append(part)
             images.append(image)
-            groups.append(group)
             pixel_count += image.values[..., 0].size
     if not parts:
         check_marker_count(0)
-    config = adapt_config(config, stride / NATIVE_SCALE, len(transform.offset))
-    return TrainingData(
-        TrainingSet(images, transform, stride, seed, config, groups), parts, profile
-    )
+    config = adapt_config(config, len(transform.offset), normalize and len(examples) > 1)
+    return TrainingData(TrainingSet(images, transform, stride, config), parts, profile)
 
 
 def _find_metadata(examples: list[Example], name: str) -> Any:
@@ -279,7 +277,22 @@ def _choose_example_scale(example: Example, config: Config) -> int:
             probes = np.stack([transform_channels(probe, transform) for probe in example.probes])
         return choose_scale(example.shape, example.source.channel_count, probes, config)
 
-    return example.memoize(("scale", config), compute)
+    scale = example.memoize(("scale", config), compute)
+    if scale <= NATIVE_SCALE or len(example.markers):
+        return scale
+    is_native = example.memoize(("native", config), lambda: _has_native_classes(example, config))
+    return NATIVE_SCALE if is_native else scale
+
+
+def _has_native_classes(example: Example, config: Config) -> bool:
+    """Return whether a few windows of `example` show clear classes without any reduction."""
+    source, rng = crop_source(example.source, example.box), np.random.default_rng(0)
+    windows = read_probes(source, config.native_window_count, config.working_side, rng)[1]
+    transform = fit_channel_transform(example.sample, config)
+    grid = Grid(NATIVE_SCALE, NATIVE_SCALE, NATIVE_SCALE, 1)
+    images = [create_working_image(window, transform, grid) for window in windows]
+    config = adapt_config(config, len(transform.offset))
+    return bool(images) and has_clear_classes(TrainingSet(images, transform, NATIVE_SCALE, config))
 
 
 def _resample_parts(

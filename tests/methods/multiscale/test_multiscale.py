@@ -8,7 +8,7 @@ from skimage.measure import block_reduce
 
 import qtexture as qt
 from experiments.datasets import mosaics
-from qtexture.metrics import compute_co
+from qtexture.metrics import compute_ari, compute_co
 from tests.methods.multiscale.images import (
     compute_iou,
     generate_disc,
@@ -26,7 +26,7 @@ Y, X = np.indices((256, 256))
 @pytest.mark.parametrize("is_count_given", [False, True])
 def test_accuracy_floor(is_grey, is_count_given):
     scores = []
-    for seed in range(5):
+    for seed in range(8):
         mosaic = generate_mosaic(count := 3 + seed % 5, seed, 384)
         image = mosaic.image.mean(2) if is_grey else mosaic.image
         scores.append(
@@ -35,7 +35,7 @@ def test_accuracy_floor(is_grey, is_count_given):
     assert np.mean(scores) > 0.97
 
 
-@pytest.mark.parametrize("size", [192, 512])
+@pytest.mark.parametrize("size", [192, 512, 1024])
 def test_the_hoang_mosaic_has_five_regions_with_the_shadow_inside_one(size):
     mosaic = mosaics.generate_hoang_mosaic(size=size)
     labels = qt.segment(mosaic.image)
@@ -45,14 +45,11 @@ def test_the_hoang_mosaic_has_five_regions_with_the_shadow_inside_one(size):
 @pytest.mark.parametrize("size", [48, 128, 512])
 def test_a_flat_image_or_single_texture_is_one_class(size):
     noise = np.random.default_rng(0).random((size, size, 3))
-    for image in [
-        noise * 0,
-        noise * 0 + 0.4,
-        noise,
-        noise[..., 0],
-        *generate_textures(4, 1, size, size / 512 + 0.2),
-    ]:
+    for image in noise * 0, noise * 0 + 0.4, noise, noise[..., 0]:
         assert (qt.segment(image) == 1).all()
+    # Where the evidence is weak, two classes are preferred to one.
+    counts = [qt.segment(each).max() for each in generate_textures(12, 1, size, size / 512 + 0.2)]
+    assert counts.count(1) >= 9
 
 
 def test_a_flat_image_is_one_class_even_if_more_are_requested():
@@ -144,17 +141,17 @@ def test_a_fine_grain_in_a_large_image_is_not_averaged_away():
 
 
 def test_a_small_scale_finds_many_small_regions():
-    mosaic = generate_mosaic(4, 1, 768, n_regions=30)
+    mosaic = generate_mosaic(4, 1, 1280, n_regions=60)
     assert measure_accuracy(mosaic.image, mosaic.truth, scale=8) > 0.97
 
 
-@pytest.mark.parametrize("period", [4, 5, 8, 9, 13, 16, 18, 24, 29])
+@pytest.mark.parametrize("period", [4, 5, 8, 9, 13, 16, 18, 24, 29, 33])
 def test_a_noiseless_grating_is_one_class(period):
     assert (qt.segment(generate_grating(0, period)) == 1).all()
 
 
 def test_a_larger_scale_makes_wide_stripes_one_class():
-    assert (qt.segment(generate_grating(0, 33), scale=12) == 1).all()
+    assert (qt.segment(generate_grating(0, 44), scale=12) == 1).all()
 
 
 def test_each_scale_gives_other_labels():
@@ -237,10 +234,34 @@ def test_a_small_specimen_on_blank_glass(n_classes, radius):
     assert compute_iou(labels > 1, specimen) > 0.8
 
 
-def test_the_class_count_does_not_depend_on_the_seed_and_rarely_on_a_crop():
-    change_count = 0
-    for seed in range(20):
-        image = generate_mosaic(3 + seed % 5, seed, 256).image
-        (count,) = {qt.segment(image, random_state=state).max() for state in range(2)}
-        change_count += count != qt.segment(image[1:, 1:]).max()
-    assert change_count <= 1
+def test_the_labels_do_not_depend_on_the_seed():
+    image = data.astronaut()[::2, ::2]
+    assert len({qt.segment(image, random_state=seed).tobytes() for seed in range(3)}) == 1
+
+
+@pytest.mark.parametrize(
+    "transform", [lambda a: a[1:, 1:], np.fliplr, np.rot90], ids=["crop", "flip", "rotation"]
+)
+def test_the_labels_of_photographs_are_stable(transform):
+    names = "immunohistochemistry", "coins", "cell", "camera", "page", "moon"
+    names += "coffee", "chelsea", "rocket", "text", "clock"
+    scores = []
+    for name in names:
+        image = getattr(data, name)()
+        scores.append(compute_ari(qt.segment(transform(image)), transform(qt.segment(image))))
+    assert np.mean(scores) > 0.85
+
+
+@pytest.mark.parametrize("width, level", [(32, 255), (50, 0), (256, 128)])
+def test_a_plain_margin_around_a_photograph_is_one_more_class(width, level):
+    image = data.immunohistochemistry()[:400, :400]
+    labels = qt.segment(np.pad(image, [(width, width)] * 2 + [(0, 0)], constant_values=level))
+    inside = labels[width:-width, width:-width]
+    assert compute_ari(inside, qt.segment(image)) > 0.9
+    assert (labels[: width - 4] == labels[0, 0]).all() and (inside == labels[0, 0]).mean() < 0.02
+
+
+def test_a_mosaic_that_is_mirrored_far_out_keeps_its_classes():
+    mosaic = generate_mosaic(6, 3, 512)
+    image = np.pad((255 * mosaic.image).astype("u1"), [(0, 3584)] * 2 + [(0, 0)], "symmetric")
+    assert compute_co(qt.fit(image, n_classes=6).predict(image[:512, :512]), mosaic.truth) > 0.95

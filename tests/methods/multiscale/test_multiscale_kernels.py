@@ -8,19 +8,20 @@ from scipy import ndimage, stats
 from skimage.measure import block_reduce
 
 from qtexture._core.preprocessing import MaskedImage
-from qtexture.methods.multiscale import features, patches, reassignment, working_image
-from qtexture.methods.multiscale.borders import measure_borders
+from qtexture.methods.multiscale import features, patches, working_image
 from qtexture.methods.multiscale.config import DEFAULTS
-from qtexture.methods.multiscale.discriminants import (
-    LinearClassifier,
-    fit_linear_classifier,
-    regularize_covariance,
-    split_groups,
-)
+from qtexture.methods.multiscale.discriminants import ColourClassifier, LinearClassifier
 from qtexture.methods.multiscale.edges import compute_edge_penalties
 from qtexture.methods.multiscale.embedding import smooth_within_edges
 from qtexture.methods.multiscale.filters import create_filters
 from qtexture.methods.multiscale.intensity import ChannelTransform, transform_channels
+from qtexture.methods.multiscale.unsupervised import oversegmentation
+from qtexture.methods.multiscale.unsupervised.estimation import (
+    fit_linear_classifier,
+    regularize_covariance,
+    split_groups,
+)
+from qtexture.methods.multiscale.unsupervised.regions import measure_borders
 from qtexture.methods.multiscale.working_image import Grid, WorkingImage, create_working_image
 from qtexture.stages.moments import compute_class_means
 from qtexture.stages.morphology import find_interior, repeat_sites
@@ -184,15 +185,21 @@ def test_patch_moments_visit_each_offset_of_a_cell(channel_count, window):
     assert_allclose(moments[4], vectors.T @ vectors / 16, atol=1e-5)
 
 
-def test_plain_axes_and_priors_enter_the_linear_costs():
+def test_colour_costs_are_half_the_squared_scaled_distances():
+    values, centres = generate_uniform(5, 7, 3), generate_uniform(4, 3, seed=1)
+    gains = generate_uniform(4, 3, seed=2)
+    costs = np.square((values[:, :, None] - centres) * gains).sum(3).swapaxes(1, 2) / 2
+    result = ColourClassifier(centres, gains).compute_costs(values)
+    assert_allclose(result, costs - costs.min(1, keepdims=True), atol=1e-6)
+
+
+def test_linear_costs_are_roots_of_excess_mahalanobis_distances():
     samples, labels = generate_uniform(90, 4), np.arange(90) // 30
-    axes, priors = 3 * generate_uniform(4, 2, seed=1), np.array([1, 2, 5])
-    classifier = fit_linear_classifier(samples, labels, labels, priors, DEFAULTS, axes)
+    classifier = fit_linear_classifier(samples, labels, labels, DEFAULTS)
     means = samples.reshape(3, 30, 4).mean(1)
     covariance = regularize_covariance(np.cov((samples - means[labels]).T, bias=True), DEFAULTS)
     offsets = samples[:, None] - means
-    scores = np.vecdot(offsets @ (np.linalg.inv(covariance) + axes @ axes.T), offsets) / 2
-    scores -= np.log(priors)
+    scores = np.vecdot(offsets @ np.linalg.inv(covariance), offsets) / 2
     expected = scores - scores.min(1, keepdims=True)
     assert_allclose(classifier.compute_costs(samples[None])[0].T ** 2, expected, atol=1e-3)
 
@@ -217,7 +224,7 @@ def test_border_sums_equal_numpy(factor, channel_count):
     labels = (3 * generate_uniform(3 * factor, 5 * factor)).astype(np.int32)
     image = generate_uniform(6 * factor, 10 * factor, channel_count, seed=1)
     cells, weights = generate_uniform(3, 5, 7, seed=2), generate_uniform(3, 5, seed=3)
-    expected, reach = np.zeros((3, 3, 4)), 3 * factor // 2
+    expected, reach = np.zeros((3, 3, 3)), 3 * factor // 2
     arrays = labels, image, cells, weights
     for blocks, pixels, values, weight in arrays, [array.swapaxes(0, 1) for array in arrays]:
         for y, x in np.argwhere(blocks[1:] != blocks[:-1]):
@@ -226,9 +233,9 @@ def test_border_sums_equal_numpy(factor, channel_count):
             sharpness = np.log(jumps[3:6].max() / np.delete(jumps, [3, 4, 5]).mean()) - 0.5
             rows = np.clip([y - reach, y + 1 + reach], 0, len(blocks) - 1) // factor
             distance = np.square(np.diff(values[rows, x // factor], axis=0)).sum()
-            terms = np.array([1, sharpness, np.log1p(distance), 0])
+            terms = np.array([1, sharpness, np.log1p(distance)])
             expected[blocks[y, x], blocks[y + 1, x]] += terms * weight[y // factor, x // factor]
-    result = measure_borders(image, cells, weights, labels)
+    result = measure_borders(image, cells, weights, labels, DEFAULTS)
     assert_allclose(result, (expected + expected.swapaxes(0, 1)) / factor, atol=1e-3)
 
 
@@ -237,7 +244,7 @@ def test_slot_costs_are_those_of_the_nearby_prototypes():
     slopes, biases = generate_uniform(3, 11, seed=2), generate_uniform(3, seed=3)
     nearby = np.tile(np.array([2, -1, 0], np.int16)[:, None], (4, 1, 9))
     result = np.zeros(nearby.shape, np.float32)
-    reassignment._compute_slot_costs(values, weights, slopes, biases, nearby, result)
+    oversegmentation._compute_slot_costs(values, weights, slopes, biases, nearby, result)
     expected = LinearClassifier(slopes[[2, 0]], biases[[2, 0]], np.arange(2)).compute_costs(values)
     assert_allclose(result[:, ::2], expected * weights[:, None], atol=1e-4)
     assert (result[:, 1] == FORBIDDEN_COST).all()
@@ -253,12 +260,10 @@ def test_class_means_equal_numpy():
     assert_allclose(compute_class_means(samples, labels, weights), expected, atol=1e-6)
 
 
-def test_exceptions_get_prototypes_of_their_own():
-    labels, is_exception = np.arange(400) // 200, np.arange(400) < 4
-    samples = 0.2 * generate_uniform(400, 4)
-    samples[:, 0] += labels + 2 * is_exception  # the exceptions of class 0 lie beyond class 1
-    axes = np.eye(4, dtype=np.float32)
-    for flags, expected in (is_exception, labels), (is_exception & False, labels | is_exception):
-        prototypes = split_groups(samples, 2 * labels + flags, axes[:, 1:])
-        classifier = fit_linear_classifier(samples, labels, prototypes, np.ones(2), DEFAULTS)
-        assert_array_equal(classifier.compute_costs(samples[None]).argmin(1)[0], expected)
+def test_prototypes_separate_a_class_that_lies_on_both_sides_of_another():
+    labels, samples = np.arange(400) // 200, 0.2 * generate_uniform(400, 4)
+    samples[:, 0] += np.repeat([0, 2, 1, 1], 100)
+    prototypes = split_groups(samples[:, :2], labels)
+    assert_array_equal(np.unique(prototypes[labels == 1]), [4, 5, 6, 7])
+    classifier = fit_linear_classifier(samples, labels, prototypes, DEFAULTS)
+    assert_array_equal(classifier.compute_costs(samples[None]).argmin(1)[0], labels)

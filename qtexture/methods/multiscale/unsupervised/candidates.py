@@ -1,0 +1,151 @@
+"""The partitions of pixels, of cells and of regions, each with a score of its quality.
+
+Every score is based on log(total variance / variance within the classes).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._core.arrays import Array
+from ....stages.kmeans import assign_clusters
+from ....stages.smoothing import gaussian_blur
+from ..config import Config
+from ..discriminants import ColourClassifier
+from ..features import sample_sites
+from ..working_image import BLOCK_SIZE, Grid, WorkingImage
+from .cells import Cells, get_channel_gains
+from .clustering import ClassCountBounds, cluster_samples
+from .merging import MergeTree, build_merge_tree
+from .oversegmentation import get_cell_labels, oversegment
+from .regions import LENGTH, SHARPNESS, RegionStatistics, measure_regions
+from .slow_features import compute_slow_features
+
+
+class Partition(NamedTuple):
+    """Classes, as a classifier of pixels or as labels on each image's cells."""
+
+    score: float
+    classes: ColourClassifier | list[Array]
+
+
+def partition_pixels(
+    images: list[WorkingImage], bounds: ClassCountBounds, config: Config
+) -> Partition:
+    """Cluster the colours of the pixels."""
+    gains = get_channel_gains(images[0].values.shape[2], config)
+    count = math.ceil(config.cluster_sample_count / len(images))
+    samples = np.concatenate([_sample_colours(image, count) for image in images]) * gains
+    maximum = min(bounds.maximum, config.max_colour_count)
+    centres, deviation, score = cluster_samples(samples, bounds._replace(maximum=maximum), config)
+    classifier = ColourClassifier(centres / gains, np.tile(gains / deviation, (len(centres), 1)))
+    has_enough = len(centres) >= bounds.minimum
+    return Partition(score + config.pixel_bias if has_enough else -math.inf, classifier)
+
+
+def _sample_colours(image: WorkingImage, count: int) -> Array:
+    """Return about `count` colours, interpolated at offsets that no periodic pattern shares."""
+    height, width, channel_count = image.values.shape
+    blocks = np.flatnonzero(image.get_cell_weights(BLOCK_SIZE) > 0)
+    rows, columns = np.divmod(blocks[:: len(blocks) // count | 1], width // BLOCK_SIZE)
+    offsets = BLOCK_SIZE * np.random.default_rng(0).random((2, len(rows)), np.float32)
+    top = np.minimum(BLOCK_SIZE * rows + offsets[0].astype(int), height - 2)
+    left = np.minimum(BLOCK_SIZE * columns + offsets[1].astype(int), width - 2)
+    indices = top * width + left + np.array([[[0], [1]], [[width], [width + 1]]])
+    corners = image.values.reshape(-1, channel_count).take(indices, 0)  # (2, 2, N, D)
+    down, right = offsets[..., None] % 1
+    edges = corners[0] + down * (corners[1] - corners[0])
+    return edges[0] + right * (edges[1] - edges[0])
+
+
+def partition_cells(
+    images: list[Cells], bounds: ClassCountBounds, grid: Grid, config: Config
+) -> tuple[Partition, float]:
+    """Cluster the smoothed appearance of the cells. Also return `measure_spread` of it."""
+    sigma = config.appearance_sigma / grid.cell_size
+    maps = [gaussian_blur(cells.appearance, sigma) for cells in images]
+    weights = [cells.weights for cells in images]
+    samples = sample_sites(maps, weights, config.cluster_sample_count)
+    centres, _, score = cluster_samples(samples, bounds, config)
+    labels = [assign_clusters(values, centres) for values in maps]
+    return Partition(score, labels), measure_spread(maps, weights, config)
+
+
+def measure_spread(maps: list[Array], weights: list[Array], config: Config) -> float:
+    """Return the standard deviation of `maps`, less each one's quadratic trend, as of lighting."""
+    residuals = []
+    for values, weight in zip(maps, weights, strict=True):
+        sites = np.flatnonzero(weight > 0)
+        sites = sites[:: len(sites) * len(maps) // config.sample_count | 1]
+        y, x = np.array(np.divmod(sites, weight.shape[1])) / max(weight.shape)
+        terms = np.array([y, x, y * y, y * x, x * x])
+        terms -= terms.mean(1, keepdims=True)
+        samples = values.reshape(weight.size, -1)[sites]
+        slopes = np.linalg.solve(terms @ terms.T + 1e-6 * np.eye(len(terms)), terms @ samples)
+        residuals.append(samples - terms.T @ slopes)
+    variances = np.concatenate(residuals).var(0)
+    variances[1:-1] /= config.chroma_weight  # the full weight would amplify the noise of chroma
+    return math.sqrt(variances.sum())
+
+
+def partition_regions(
+    images: list[Cells], bounds: ClassCountBounds, bank: list[Array], grid: Grid, config: Config
+) -> Partition:
+    """Over-segment each image, and merge the regions of all images into classes."""
+    axes, slow_features = compute_slow_features(images, bank, config)
+    block_labels = []
+    for cells, features in zip(images, slow_features, strict=True):
+        count = max(_count_regions(cells, grid, config), 2 * bounds.minimum / len(images))
+        count = min(count, config.max_region_count / len(images))
+        block_labels.append(oversegment(cells, axes, features, math.ceil(count), grid, config))
+    regions = measure_regions(images, slow_features, block_labels, config)
+    tree = build_merge_tree(regions, axes.shape[1], config.merge_rule)
+
+    # The score does not depend on `detail`, so that the class count rises with it.
+    score = score_regions(regions, cut_tree(tree, bounds._replace(detail=1), config), config)
+    classes, labels = cut_tree(tree, bounds, config), []
+    has_enough = len(classes) >= bounds.minimum
+    for blocks in block_labels:
+        labels.append(classes.take(get_cell_labels(blocks, grid.blocks_per_cell)))
+        classes = classes[blocks.max() + 1 :]
+    return Partition(score if has_enough else -math.inf, labels)
+
+
+def _count_regions(cells: Cells, grid: Grid, config: Config) -> float:
+    """Return a count that grows with the side of a large image, and falls slowly in a small one."""
+    side = math.sqrt(cells.weights.sum()) * grid.cell_size / config.working_side
+    return config.region_count * max(side, math.sqrt(side))
+
+
+def cut_tree(tree: MergeTree, bounds: ClassCountBounds, config: Config) -> Array:
+    """Return each region's class after the cheap merges, leaving at least two classes."""
+    threshold = config.max_merge_cost + config.relative_merge_cost * tree.costs.max(initial=0)
+    count = tree.count_classes(threshold - math.log(bounds.detail))
+    return tree.cut(min(max(count, bounds.minimum, 2), bounds.maximum))
+
+
+def score_regions(regions: RegionStatistics, classes: Array, config: Config) -> float:
+    """Score `classes` by the slowest features' variance, and by the sharpness of their borders."""
+    if not classes.any():
+        return -math.inf
+    class_sums = (classes == np.arange(classes.max() + 1)[:, None]) @ regions.moments[:, -1]
+    weights = class_sums[:, -1:]
+    count = config.scored_feature_count
+    sums = class_sums[:, :count]
+    squares = regions.moments.diagonal(0, 1, 2)[:, :count].sum(0)
+    # Regions vary by about 1 along each slow axis, so a smaller variance is an artefact.
+    total = np.maximum(squares - sums.sum(0) ** 2 / weights.sum(), weights.sum())
+    within = np.maximum(squares - (sums**2 / weights).sum(0), weights.sum())
+    border = regions.borders[classes[:, None] != classes].sum(0) / 2
+    sharpness = max(border[SHARPNESS], 0) / (border[LENGTH] + config.prior_length)
+    # The means of K classes span K - 1 dimensions. A sliver along a border is no class.
+    class_count = np.count_nonzero(weights > config.min_class_fraction * weights.sum())
+    unexplained = np.sort(within / total)[: max(class_count - 1, 1)].mean()
+    effective_count = min(weights.sum() ** 2 / np.square(weights).sum(), count)
+    return float(
+        -math.log(unexplained)
+        + config.sharpness_gain * sharpness
+        + config.count_gain * math.log(effective_count)
+        + config.region_bias
+    )
