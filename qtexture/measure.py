@@ -12,6 +12,7 @@ from skimage.measure import label as label_components
 
 from ._core import validation
 from ._core.arrays import Array
+from ._core.palette import complete_class_names
 from ._core.preprocessing import MaskedImage, get_full_scale, validate_labeled_image
 from ._core.validation import ClassNames, ParameterError
 from ._core.windows import Window, get_full_window
@@ -172,8 +173,10 @@ def sum_components(
     columns["valid_area"] = columns["area"] if valid_mask is None else sum_pixels(valid_mask)
     full_scale, band_count = get_full_scale(values.dtype), image.channel_count
     sums = [sum_pixels(values[..., band]) / full_scale for band in range(band_count)]
-    if band_count in (1, 3):
-        return columns | dict(zip(_RGB_COLUMNS, sums * 3 if band_count == 1 else sums, strict=True))
+    if band_count == 1:
+        return columns | dict.fromkeys(_RGB_COLUMNS, sums[0])
+    if band_count == 3:
+        return columns | dict(zip(_RGB_COLUMNS, sums, strict=True))
     return columns | {f"mean_band_{band}": each for band, each in enumerate(sums, 1)}
 
 
@@ -217,7 +220,8 @@ class SeamGraph:
         labels[pairs] = links[:, :1]
         graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), (len(components),) * 2)
         groups = connected_components(graph, directed=False)[1]
-        roots = components[np.unique(groups, return_index=True)[1]][groups]
+        first_indices = np.unique(groups, return_index=True)[1]  # of each group's least component
+        roots = components[first_indices[groups]]
         is_merged = components != roots
         return components[is_merged], roots[is_merged], labels[is_merged]
 
@@ -248,6 +252,6 @@ class TableAccumulator:
         counted_areas = table["area"].where(~table.index.isin(list(ignored)))
         table.insert(1, "share", counted_areas / max(1, counted_areas.sum()))
         if class_names:
-            table.insert(0, "name", [class_names.get(k, f"class {k}") for k in labels])
+            table.insert(0, "name", list(complete_class_names(class_names, labels).values()))
         # The copy consolidates the columns, of which there may be hundreds.
         return pd.concat([table, compute_band_means(sums)], axis=1).copy().reset_index()

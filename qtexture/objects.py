@@ -15,9 +15,10 @@ from skimage.measure import label as label_components
 
 from ._core import validation
 from ._core.arrays import Array
+from ._core.palette import complete_class_names
 from ._core.preprocessing import MaskedImage, validate_labeled_image
 from ._core.validation import ClassNames
-from ._core.windows import Window, get_relative_window, iterate_windows
+from ._core.windows import Window, get_relative_window, iterate_windows, pad_window
 from .io.atomic import PathLike
 from .io.metadata import SpatialMetadata
 from .measure import (
@@ -34,7 +35,7 @@ from .tiling.tiles import map_in_order
 _TILE_SIZE = 2048  # the same on every route, so that a split does not depend on the options
 _SPLIT_HALO = 256  # an object that is split across a seam must be narrower than this
 _DIRECTIONS = {"across": (0, 1), "down": (1, 0), "diagonal": (1, 1), "antidiagonal": (1, -1)}
-_EXTREMA = {"min_x": "min", "min_y": "min", "max_x": "max", "max_y": "max", "first_pixel": "min"}
+_EXTREMA = {"min_x": "min", "min_y": "min", "max_x": "max", "max_y": "max", "min_index": "min"}
 
 
 def measure_objects(
@@ -97,7 +98,7 @@ def measure_objects(
     read_image = None if image is None else image.crop
     sums = sum_objects(array.shape, array.__getitem__, read_image, metadata, split)
     names = validation.resolve_class_names(class_names, sums["label"].unique())
-    return create_object_table(sums, metadata, names, min_area)
+    return create_object_table(sums, array.shape, metadata, names, min_area)
 
 
 def sum_objects(
@@ -111,11 +112,8 @@ def sum_objects(
     halo = _SPLIT_HALO if split else 1
 
     def read_tile(window: Window) -> tuple[Window, Window, Array]:
-        rows, columns = (
-            slice(max(span.start - halo, 0), min(span.stop + halo, side))
-            for span, side in zip(window, shape, strict=True)
-        )
-        return window, get_relative_window(window, (rows, columns)), read_labels((rows, columns))
+        padded = pad_window(window, halo, shape)
+        return window, get_relative_window(window, padded), read_labels(padded)
 
     def sum_tile(tile: tuple[Window, Window, Array]) -> TileStatistics:
         window, core, labels = tile
@@ -136,7 +134,7 @@ def sum_objects(
     groups = np.arange(len(sums))
     groups[merged - 1] = roots - 1
     aggregations = dict.fromkeys(sums, "sum") | _EXTREMA | {"label": "first"}
-    return sums.groupby(groups).agg(aggregations).sort_values("first_pixel", ignore_index=True)
+    return sums.groupby(groups).agg(aggregations).sort_values("min_index", ignore_index=True)
 
 
 def _sum_tile(
@@ -151,11 +149,8 @@ def _sum_tile(
     framed = np.pad(padded_components, 1)  # the outside of the image is like label 0
 
     def shift_core(dy: int, dx: int) -> Array:
-        rows, columns = core
-        top, left = rows.start + 1 + dy, columns.start + 1 + dx
-        return framed[
-            top : top + rows.stop - rows.start, left : left + columns.stop - columns.start
-        ]
+        """Return the component at the offset (dy, dx) from each pixel of the core."""
+        return framed[1 + dy :, 1 + dx :][core]
 
     # Number the objects that are in the core from 1, with no gap.
     ids, labels = padded_components[core], padded_labels[core]
@@ -168,34 +163,39 @@ def _sum_tile(
     y, x = (grid.ravel() for grid in np.mgrid[window])
     for name, weights in {"x": x, "y": y, "xx": x * x, "xy": x * y, "yy": y * y}.items():
         columns[name] = np.bincount(flat, weights)
-    coordinates = {"x": x, "y": y, "pixel": (y << 32) + x}
-    for name, function in _EXTREMA.items():
-        values = coordinates[name.split("_")[1]]
-        columns[name] = np.zeros(count, np.int64)
-        columns[name][flat] = values
-        (np.minimum if function == "min" else np.maximum).at(columns[name], flat, values)
+    row_major_index = (y << 32) + x
+    for name, values in {"x": x, "y": y, "index": row_major_index}.items():
+        columns[f"min_{name}"] = np.full(count, values.max())
+        np.minimum.at(columns[f"min_{name}"], flat, values)
+    for name, values in {"x": x, "y": y}.items():
+        columns[f"max_{name}"] = np.zeros(count, values.dtype)
+        np.maximum.at(columns[f"max_{name}"], flat, values)
 
-    is_at_border = np.zeros(ids.shape, bool)
     for name, (dy, dx) in _DIRECTIONS.items():
         # The number of times that lines of this direction leave the object.
         columns[name] = np.bincount(components[ids != shift_core(dy, dx)], minlength=count)
+    is_at_border = np.zeros(ids.shape, bool)
     for dy, dx in (0, 1), (1, 0), (0, -1), (-1, 0):
         is_at_border |= shift_core(dy, dx) == 0
     columns["border_pixels"] = np.bincount(components[is_at_border], minlength=count)
 
-    edges = get_edges(labels, components)
-    edges[2][ids[-1] != shift_core(1, 0)[-1]] = 0  # a split may run along the seam
-    edges[3][ids[:, -1] != shift_core(0, 1)[:, -1]] = 0
-    return TileStatistics(pd.DataFrame(columns)[1:], edges)
+    top, left, bottom, right = get_edges(labels, components)
+    bottom[ids[-1] != shift_core(1, 0)[-1]] = 0  # a split may run along the seam
+    right[ids[:, -1] != shift_core(0, 1)[:, -1]] = 0
+    return TileStatistics(pd.DataFrame(columns)[1:], [top, left, bottom, right])
 
 
 def create_object_table(
-    sums: pd.DataFrame, metadata: SpatialMetadata, class_names: Mapping[int, str], min_area: float
+    sums: pd.DataFrame,
+    shape: tuple[int, ...],
+    metadata: SpatialMetadata,
+    class_names: Mapping[int, str],
+    min_area: float,
 ) -> pd.DataFrame:
-    """Return `measure_objects`' table from the result of `sum_objects`."""
+    """Return `measure_objects`' table from `sum_objects` of a label map of `shape`."""
     sums = sums[sums["area"] >= min_area].reset_index(drop=True)
     labels, area = sums["label"], sums["area"]
-    names = {label: class_names.get(label, f"class {label}") for label in labels.unique()}
+    names = complete_class_names(class_names, labels.unique())
     x, y = sums["x"] / area, sums["y"] / area
     # The covariance of the pixels' coordinates.
     sums["xx"], sums["yy"] = sums["xx"] / area - x * x, sums["yy"] / area - y * y
@@ -216,7 +216,7 @@ def create_object_table(
     if "area_m2" in sums:
         # On the ellipsoid, the pixels of each object have their own size.
         side = np.sqrt(sums["area_m2"] / area)
-        stretch = math.sqrt(_get_pixel_aspect(metadata, x, y))
+        stretch = math.sqrt(_get_pixel_aspect(metadata, shape))
         lengths = _compute_lengths(sums, stretch, 1 / stretch)
         columns["area_m2"] = sums["area_m2"]
         columns |= {f"{name}_m": length * side for name, length in lengths.items()}
@@ -225,12 +225,11 @@ def create_object_table(
     return pd.concat([pd.DataFrame(columns), compute_band_means(sums)], axis=1)
 
 
-def _get_pixel_aspect(metadata: SpatialMetadata, x: pd.Series, y: pd.Series) -> float:
-    """Return a pixel's height over its width, amid the objects whose centroids are `x` and `y`."""
+def _get_pixel_aspect(metadata: SpatialMetadata, shape: tuple[int, ...]) -> float:
+    """Return the height over the width of the central pixel."""
     if metadata.pixel_size:
         return metadata.pixel_size.height / metadata.pixel_size.width
-    extent = (int(y.min() + y.max()) + 1, int(x.min() + x.max()) + 1) if len(x) else (1, 1)
-    height, width = metadata.compute_pixel_sides(extent) or (1, 1)
+    height, width = metadata.compute_pixel_sides((shape[0], shape[1])) or (1, 1)
     return height / width
 
 

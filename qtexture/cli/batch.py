@@ -27,33 +27,36 @@ _worker_state = threading.local()
 
 def run_jobs(jobs: list[Job], cluster: Cluster | None) -> Iterator[tuple[int, JobResult]]:
     """Yield the index and the result of each job. A failure does not stop the others."""
+
+    def run_in_main_process(index: int) -> JobResult:
+        return _catch_errors(jobs[index], partial(_process, jobs[index], cluster))
+
+    indices = range(len(jobs))
     worker_count = min(jobs[0].args.threads or os.process_cpu_count() or 1, len(jobs) - 1)
-    indices, deferred = list(range(len(jobs))), []
     if cluster is None and worker_count < 2:
-        indices, deferred = [], indices
-    elif cluster is None:
-        # This compiles or loads the kernels once, and the forked workers inherit them.
-        yield 0, _catch_errors(jobs[0], partial(_process, jobs[0], None))
-        del indices[0]
+        yield from ((index, run_in_main_process(index)) for index in indices)
+        return
+    deferred = []
     with ExitStack() as stack:
         # A task is only an index, so that a model is not pickled for each image.
         if cluster is not None:
             submit = cluster.bind(partial(_process_on_worker, jobs))
             waiters = {index: submit(index) for index in indices}
-        elif indices:
+        else:
+            # This compiles or loads the kernels once, and the forked workers inherit them.
+            yield 0, run_in_main_process(0)
             executor = _create_executor(worker_count, jobs)
             stack.callback(executor.shutdown, cancel_futures=True)
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of fork
-                waiters = {i: executor.submit(_process_local_job, i).result for i in indices}
-        for index in indices:
+                waiters = {i: executor.submit(_process_local_job, i).result for i in indices[1:]}
+        for index in list(waiters):
             # Dropping a finished task keeps a cluster from repeating it when its worker dies.
             result = _catch_errors(jobs[index], waiters.pop(index))
             if result.is_deferred:
                 deferred.append(index)
             else:
                 yield index, result
-    for index in deferred:
-        yield index, _catch_errors(jobs[index], partial(_process, jobs[index], cluster))
+    yield from ((index, run_in_main_process(index)) for index in deferred)
 
 
 def _catch_errors(job: Job, get_result: Callable[[], JobResult]) -> JobResult:
@@ -81,8 +84,8 @@ def _process_on_worker(jobs: list[Job], index: int) -> JobResult:
     job = jobs[index]
     raster = job.input.open()
     sample_count = raster.shape[0] * raster.shape[1] * max(3, len(raster.bands))
-    exceeds_share = sample_count > _MAX_WORKER_SAMPLES and not job.args.scheduler
-    if exceeds_share or is_large(raster, job.args):
+    exceeds_limit = sample_count > _MAX_WORKER_SAMPLES and not job.args.scheduler
+    if exceeds_limit or is_large(raster, job.args):
         return JobResult(is_deferred=True)
     with run_kernels_serially():
         return process_job(job, raster)

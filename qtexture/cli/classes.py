@@ -3,21 +3,18 @@
 import argparse
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._core.palette import Color
-from .._core.validation import resolve_class_names
-from ..io.raster import ImageFileError
+from .._core.validation import ParameterError, resolve_class_names
 from .inputs import Input, is_directory
 from .messages import format_error, print_message
 
+if TYPE_CHECKING:
+    from ..io.markers import MarkerLayer
+
 type PageMarkers = dict[int, Any]  # the sparse markers of each page that has some, in page order
-
-
-class _UnpairedMarkersError(Exception):
-    """One file of pixel coordinates was given for several images, which ends the command."""
 
 
 @dataclass(frozen=True)
@@ -37,17 +34,35 @@ def create_legend(
 ) -> Legend:
     """Return the legend of `classes`, with `--class-names` applied over `names` and `colors`."""
     classes, names, colors = tuple(map(int, classes)), dict(names or {}), dict(colors or {})
-    declared_names = {name.casefold() for _, name, _ in args.class_names}
     is_sequence = not any(number or color for number, _, color in args.class_names)
     if args.class_names and is_sequence:
-        if declared_names.isdisjoint(map(str.casefold, names.values())):
-            names = resolve_class_names([name for _, name, _ in args.class_names], classes)
-        # Otherwise the names have set the order of classes that were already named.
+        names = _apply_name_sequence([name for _, name, _ in args.class_names], classes, names)
     else:
         for number, name, color in _get_declared_classes(args):
             names[number] = name
-            colors |= {number: color} if color else {}
+            if color:
+                colors[number] = color
     return Legend(classes, names, colors)
+
+
+def _apply_name_sequence(
+    sequence: list[str], classes: tuple[int, ...], names: dict[int, str]
+) -> dict[int, str]:
+    """Return the names of `classes`: `sequence`, unless it has only ordered their `names`."""
+    numbers = {name.casefold(): number for number, name in names.items()}
+    matches = {k: numbers.get(name.casefold()) for k, name in enumerate(sequence, 1)}
+    is_order = all(match == k or (match is None and k not in names) for k, match in matches.items())
+    if is_order and any(matches.values()):
+        return names
+    renamed = resolve_class_names(sequence, classes)
+    for number, name in renamed.items():
+        if (current := numbers.get(name.casefold(), number)) != number:
+            raise ParameterError(
+                "class_names",
+                f"cannot change the number of {name!r}, which is class {current}; to rename class "
+                f"{number}, write {number}={name}",
+            )
+    return renamed
 
 
 def get_class_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -56,7 +71,8 @@ def get_class_options(args: argparse.Namespace) -> dict[str, Any]:
     if not (n_classes or args.markers or any(number for number, _, _ in args.class_names)):
         n_classes = len(args.class_names)
     options = {"n_classes": n_classes, "detail": args.detail, "scale": args.scale}
-    return {name: value for name, value in options.items() if value} | {"random_state": args.seed}
+    given_options = {name: value for name, value in options.items() if value}
+    return given_options | {"random_state": args.seed}
 
 
 def load_markers(
@@ -66,57 +82,62 @@ def load_markers(
 
     The inputs that fail are reported, and left out of the result.
     """
-    markers: dict[Input, PageMarkers] = {each: {} for each in inputs}
     if not args.markers:
-        return markers, create_legend(args, range(1, (args.classes or 0) + 1))
-    from ..io.markers import MarkerClass, MarkerFile, MarkerLayer, number_markers
+        return {each: {} for each in inputs}, create_legend(args, range(1, (args.classes or 0) + 1))
+    from ..io.markers import MarkerClass, number_markers
 
-    open_markers = lru_cache(maxsize=1)(MarkerFile)  # one layer may serve many images
-    is_shared = len(inputs) > 1 and not is_directory(Path(args.markers))
-    if is_shared:
-        open_markers(Path(args.markers), args.class_field)  # a bad file fails once
-    layers: dict[tuple[Input, int], MarkerLayer] = {}
-    for each in inputs:
-        if each.markers is None:
-            continue
-        try:
-            raster, file = each.open(), open_markers(each.markers, args.class_field)
-            if is_shared and not file.has_map_coordinates(raster):
-                raise _UnpairedMarkersError
-            by_page = file.read(raster, each.get_pages(raster), is_shared)
-            if not (by_page or is_shared):
-                raise ImageFileError(f"{each.markers} has no markers inside {each.image}")
-            layers |= {(each, page): by_page[page] for page in sorted(by_page)}
-        except _UnpairedMarkersError:
-            raise ValueError(
-                "for several images, --markers must be a directory of files named like them, or "
-                "a layer in the map coordinates of georeferenced images"
-            ) from None
-        except Exception as error:
-            report_input_error(error, each, len(inputs), args)
-            del markers[each]
-    if not layers:
+    layers = _read_marker_layers(inputs, args)
+    keys = [(each, page) for each, by_page in layers.items() for page in sorted(by_page)]
+    if not keys:
         raise ValueError(f"{args.markers} has no usable markers inside any of the images")
     declared = [MarkerClass(*each) for each in _get_declared_classes(args)]
-    numbered, classes = number_markers(list(layers.values()), declared)
-    for (each, page), layer in zip(layers, numbered, strict=True):
+    numbered, classes = number_markers([layers[each][page] for each, page in keys], declared)
+    markers: dict[Input, PageMarkers] = {each: {} for each in layers}
+    for (each, page), layer in zip(keys, numbered, strict=True):
         markers[each][page] = layer
+
     by_number = {each.number or 0: each for each in classes}
-    legend = create_legend(
-        args,
-        by_number,
-        {number: each.name for number, each in by_number.items() if each.name},
-        {number: each.color for number, each in by_number.items() if each.color},
-    )
-    key = [
-        f"{each.name or '#' + bytes(each.color or ()).hex()} is class {number}"
-        + (f" ({legend.names[number]})" if number in legend.names and not each.name else "")
-        for number, each in by_number.items()
-        if each.name or each.color
-    ]
-    if key:
-        print_message(", ".join(key))
+    names = {number: each.name for number, each in by_number.items() if each.name}
+    colors = {number: each.color for number, each in by_number.items() if each.color}
+    legend = create_legend(args, by_number, names, colors)
+    descriptions = []
+    for number in sorted(names | colors):
+        source = names.get(number) or f"#{bytes(colors[number]).hex()}"
+        new_name = legend.names.get(number, source)
+        descriptions.append(
+            f"{source} is class {number}" + ("" if new_name == source else f" ({new_name})")
+        )
+    if descriptions:
+        print_message(", ".join(descriptions))
     return markers, legend
+
+
+def _read_marker_layers(
+    inputs: list[Input], args: argparse.Namespace
+) -> dict[Input, dict[int, MarkerLayer]]:
+    """Return the markers by input and page. An input that fails is reported and left out."""
+    from ..io.markers import MarkerFile
+
+    is_shared = len(inputs) > 1 and not is_directory(Path(args.markers))
+    shared_file = MarkerFile(args.markers, args.class_field) if is_shared else None
+    layers: dict[Input, dict[int, MarkerLayer]] = {}
+    for each in inputs:
+        if each.markers is None:
+            layers[each] = {}
+            continue
+        try:
+            raster, file = each.open(), shared_file or MarkerFile(each.markers, args.class_field)
+            if is_shared and not file.has_map_coordinates(raster):
+                break
+            layers[each] = file.read(raster, each.get_pages(raster), is_shared)
+        except Exception as error:
+            report_input_error(error, each, len(inputs), args)
+    else:
+        return layers
+    raise ValueError(
+        "for several images, --markers must be a directory of files named like them, or a layer "
+        "in the map coordinates of georeferenced images"
+    )
 
 
 def report_input_error(

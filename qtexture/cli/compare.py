@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import Array
+from .._core.palette import complete_class_names
 from .._core.preprocessing import MaskedImage
 from .._core.validation import get_option_names
+from ..io.masks import open_companion, select_companion_page
 from ..io.metadata import SpatialMetadata
-from ..io.raster import check_same_size
-from ..io.reading import open_raster, read_labels
+from ..io.raster import Raster
+from ..io.reading import decode_labels
 from ..io.writing import get_output_format, write_array
 from ..methods import METHODS
 from ..metrics import score
@@ -23,7 +25,7 @@ from ..model import Model, load
 from ..segmentation import segment, segment_by_model
 from ..tiling.sources import ImageSource
 from ..visualization import create_montage, overlay, render_rgb
-from .inputs import find_inputs, is_directory, load_source
+from .inputs import find_inputs, is_directory, load_unless_large
 from .messages import format_error, print_message
 from .outputs import prepare_outputs
 
@@ -43,43 +45,41 @@ def run_command(args: argparse.Namespace) -> int:
     (only_input,) = find_inputs([Path(args.image)], args)
     if args.output:
         get_output_format(args.output, "overlay")
-        input_paths = only_input.paths + [Path(name) for name in (args.truth, args.model) if name]
+        input_paths = [*only_input.paths, args.truth, args.model]
         prepare_outputs([("overlay", Path(args.output))], input_paths, args.force)
     raster = only_input.open()
     if len(only_input.get_pages(raster)) > 1:
         raise ValueError(f"{args.image} is a stack of {raster.page_count} pages: choose a --page")
-    source = load_source(raster, args)
+    source = load_unless_large(raster, args)
     if source.read().is_blank():
         raise ValueError(f"{args.image}: every pixel is masked")
-    truth = None
+    truth_raster = None
     if args.truth:
-        truth = read_labels(args.truth)
-        check_same_size(args.truth, truth.shape, raster)
+        truth_stack = open_companion(args.truth, raster)
+        truth_raster = select_companion_page(truth_stack, raster) or truth_stack
 
-    panels = [_Panel("image", render_rgb(source.read()))]
     if args.model:
-        is_complete = True
-        panels += _check_model(source, truth, args)
+        panels = list(_check_model(source, truth_raster, args))
     else:
-        panels += _compare_methods(source.read(), truth, method_options, args)
-        is_complete = len(panels) == 1 + (truth is not None) + len(METHODS)
-    if args.output and len(panels) > 1 + (truth is not None):
-        captions, images = zip(*panels, strict=True)
+        panels = list(_compare_methods(source.read(), truth_raster, method_options, args))
+    result_count = len(panels) - 1 if args.truth else len(panels)
+    if args.output and result_count > 0:
+        captions, images = zip(_Panel("image", render_rgb(source.read())), *panels, strict=True)
         montage = create_montage(images, captions)
         write_array(args.output, "overlay", montage, SpatialMetadata(), force=args.force)
-    return int(not is_complete)
+    return 0 if args.model or result_count == len(METHODS) else 1
 
 
 def _check_model(
-    source: ImageSource, truth: Array | None, args: argparse.Namespace
+    source: ImageSource, truth_raster: Raster | None, args: argparse.Namespace
 ) -> Iterator[_Panel]:
-    """Print the scores of `--model`, whose class numbers must be those of `truth`."""
+    """Print the scores of `--model`, whose class numbers must be those of the truth."""
     model = load(args.model)
     labels, caption = model.predict(source), "model"
-    names = {k: model.class_names.get(k, f"class {k}") for k in model.classes_.tolist()}
+    names = complete_class_names(model.class_names, model.classes_)
     render = partial(overlay, source.read(), class_names=names, class_colors=model.class_colors)
-    if truth is not None:
-        truth = _number_truth(args.truth, truth, model) * (labels > 0)
+    if truth_raster is not None:
+        truth = _number_truth(truth_raster, model) * (labels > 0)
         is_scored = truth > 0
         scores = score(labels, truth, is_scored, match=False)
         line = f"accuracy {scores['accuracy']:.3f}, mean IoU {scores['mean_iou']:.3f}"
@@ -95,9 +95,9 @@ def _check_model(
     yield _Panel(caption, render(labels))
 
 
-def _number_truth(path: str, truth: Array, model: Model) -> Array:
-    """Return `truth` in the model's class numbers: by its colours if they are the model's."""
-    colors = open_raster(path).decode().values
+def _number_truth(raster: Raster, model: Model) -> Array:
+    """Return the truth in the model's class numbers: by its colours if they are the model's."""
+    truth, colors = decode_labels(raster), raster.decode().values
     if colors.shape[2] == 3 and model.class_colors:
         by_color = np.zeros_like(truth)
         for label, color in model.class_colors.items():
@@ -107,7 +107,7 @@ def _number_truth(path: str, truth: Array, model: Model) -> Array:
     values = np.setdiff1d(truth, [0])
     if not len(values) or not np.isin(values, model.classes_).all():
         raise ValueError(
-            f"{path} must hold the model's class numbers {model.classes_.tolist()} or its "
+            f"{raster.name} must hold the model's class numbers {model.classes_.tolist()} or its "
             f"colours, but has the values {values[:10].tolist()}"
         )
     return truth
@@ -115,13 +115,14 @@ def _number_truth(path: str, truth: Array, model: Model) -> Array:
 
 def _compare_methods(
     image: MaskedImage,
-    truth: Array | None,
+    truth_raster: Raster | None,
     method_options: dict[str, dict[str, Any]],
     args: argparse.Namespace,
 ) -> Iterator[_Panel]:
     """Print each method's time and scores, or its error."""
     valid_mask = np.ones(image.shape, bool) if image.valid_mask is None else image.valid_mask
     rgb = render_rgb(image)
+    truth = None if truth_raster is None else decode_labels(truth_raster)
     # For a method that cannot estimate it: the truth's count, or else the first method's.
     default_class_count = None
     if truth is not None:

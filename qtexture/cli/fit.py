@@ -8,7 +8,7 @@ from ..validation import ACCURACY_CAVEAT
 from .inputs import find_inputs
 from .messages import print_message
 from .outputs import prepare_outputs
-from .training import fit_model, get_page_names, select_training_pages
+from .training import NO_ACCURACY_ADVICE, fit_model, get_page_names, select_training_pages
 
 
 def run_command(args: argparse.Namespace) -> int:
@@ -27,6 +27,8 @@ def run_command(args: argparse.Namespace) -> int:
     if validation is not None:
         print(validation.format_summary(get_page_names(training)))
         print_message(ACCURACY_CAVEAT)
+    elif args.markers:
+        print_message(NO_ACCURACY_ADVICE)
     if args.report:
         from .reporting import create_training_sections, save_report
 

@@ -9,18 +9,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ..io.listing import list_files, list_source_files
+from ..io.listing import list_files
 from ..io.masks import ANNOTATION_SUFFIXES, open_mask
 from ..io.overwriting import is_result
 from ..io.raster import Raster, ReadOptions
-from ..io.reading import IMAGE_SUFFIXES, is_zarr, open_stack
+from ..io.reading import IMAGE_SUFFIXES, is_stack, is_zarr, open_stack
 from ..io.units import PixelSize
-from ..tiling.sources import ImageSource, describe_source, wrap_validated
+from ..tiling.sources import ImageSource, load_source
 from .messages import print_message
 from .parser import MAX_UNTILED_PIXELS
 
 _COMPANION_SUFFIXES = {*IMAGE_SUFFIXES, *ANNOTATION_SUFFIXES, ".npy"}
-_PHOTOGRAPH_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".avif", ".heic", ".heif")
 _MAX_UNTILED_SAMPLES = 8 * MAX_UNTILED_PIXELS  # pixels times bands
 
 
@@ -35,26 +34,22 @@ class Input:
     pixel_size: PixelSize | None
 
     @property
-    def paths(self) -> list[Path]:
-        """The files that are read."""
-        paths = *list_source_files(self.image), self.mask, self.markers
-        return [path for path in paths if path is not None]
+    def paths(self) -> tuple[Path | None, ...]:
+        """The image, its mask and its markers."""
+        return self.image, self.mask, self.markers
 
     @cached_property
     def is_stack(self) -> bool:
-        """Whether the file has several pages. A photograph is not decoded to find out."""
-        if self.image.suffix.lower() in _PHOTOGRAPH_SUFFIXES:
-            return False
+        """Whether the file has several pages."""
         with suppress(ValueError, OSError, ImportError):  # reported when the image is labelled
-            return open_stack(self.image, self.options).page_count > 1
+            return is_stack(self.image, self.options)
         return False
 
     def open(self) -> Raster:
         """Open the first page to label, with its mask and with `--pixel-size` applied."""
         if self.mask is not None and is_directory(self.mask):
             raise ValueError(f"{self.mask} has no mask named like it")
-        raster = open_stack(self.image, self.options)
-        raster = replace(raster, metadata=raster.metadata.calibrate(self.pixel_size))
+        raster = open_stack(self.image, self.options).calibrate(self.pixel_size)
         return raster if self.mask is None else replace(raster, mask=open_mask(self.mask, raster))
 
     def get_pages(self, raster: Raster) -> Sequence[int]:
@@ -62,9 +57,9 @@ class Input:
         return [raster.page] if self.options.page else range(1, raster.page_count + 1)
 
 
-def describe_page(path: Path | str, page: int, is_stack: bool) -> str:
+def describe_page(path: Path | str, page: int, has_pages: bool) -> str:
     """Return the file's name for a message, with the page if it is a stack."""
-    return f"{path} (page {page})" if is_stack else str(path)
+    return f"{path} (page {page})" if has_pages else str(path)
 
 
 def is_directory(path: Path) -> bool:
@@ -81,18 +76,17 @@ def is_large(raster: Raster, args: argparse.Namespace) -> bool:
     return args.tile_size is not None or (exceeds_limit and not args.whole)
 
 
-def load_source(raster: Raster, args: argparse.Namespace) -> ImageSource:
+def load_unless_large(raster: Raster, args: argparse.Namespace) -> ImageSource:
     """Return `raster` if it is large, and otherwise its pixels, which are then decoded once."""
-    if is_large(raster, args):
-        return raster
-    pixels = wrap_validated(raster.read())
-    return describe_source(pixels, raster.pixel_size, raster.channel_names, raster.bit_depth)
+    return raster if is_large(raster, args) else load_source(raster)
 
 
 def find_inputs(paths: list[Path], args: argparse.Namespace) -> list[Input]:
     """Return the images among files and directories, in order and without duplicates."""
-    images = [each for p in paths for each in (_list_images(p) if is_directory(p) else [p])]
-    if paths != images or len(images) > 1:
+    images = []
+    for path in paths:
+        images += _list_images(path) if is_directory(path) else [path]
+    if len(paths) > 1 or is_directory(paths[0]):
         # A second run must not segment what the first one wrote.
         results = {image for image in images if is_result(image)}
         if results:
@@ -114,7 +108,22 @@ def find_inputs(paths: list[Path], args: argparse.Namespace) -> list[Input]:
         raise ValueError(f"found no images in {', '.join(map(str, paths))}")
     if args.markers and not any(markers):
         raise ValueError(f"{args.markers} has no markers named like any of the images")
+    if args.markers and is_directory(Path(args.markers)):
+        _check_distinct_markers(inputs)
     return inputs
+
+
+def _check_distinct_markers(inputs: list[Input]) -> None:
+    """Images of one name, such as day1/a.png and day2/a.png, cannot both have its markers."""
+    images_by_markers: dict[Path, Path] = {}
+    for each in inputs:
+        if each.markers in images_by_markers:
+            raise ValueError(
+                f"{each.markers} could be the markers of {images_by_markers[each.markers]} or of "
+                f"{each.image}: rename one of the images"
+            )
+        if each.markers is not None:
+            images_by_markers[each.markers] = each.image
 
 
 def _list_images(directory: Path) -> list[Path]:

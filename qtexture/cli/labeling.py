@@ -25,7 +25,7 @@ from ..tiling.tiles import (
     predict_tiles,
 )
 from .classes import get_class_options
-from .inputs import is_large, load_source
+from .inputs import is_large, load_unless_large
 from .job import Job, JobResult
 from .messages import print_message, show_progress
 from .results import ResultWriter, TileResult
@@ -68,25 +68,26 @@ def process_job(job: Job, raster: Raster, map_tasks: TaskMapper = map_in_order) 
         writer = ResultWriter(stack, job, raster, first_page.predictor.classes_)
         writer.result.conversions += getattr(first_page.predictor, "notes", ())
 
-        def open_page(number: int) -> _Page:
-            if number == raster.page:
+        def open_page(page_raster: Raster) -> _Page:
+            if page_raster is raster:
                 return first_page
-            page_raster = raster.select_page(number)
             if page_raster.shape != raster.shape:
                 raise ImageFileError(f"{raster.name} has pages of several sizes: choose a --page")
             return _prepare_page(job, page_raster)
 
-        def label_small_page(number: int) -> tuple[_Page, Iterable[TileResult]]:
-            page = open_page(number)
+        def label_small_page(page_raster: Raster) -> tuple[_Page, Iterable[TileResult]]:
+            page = open_page(page_raster)
             return page, list(_label_tiles(job, page, writer, map_in_order))
 
         def label_pages_in_turn() -> Generator[tuple[_Page, Iterable[TileResult]]]:
-            for page in map(open_page, pages):
+            for page in map(open_page, page_rasters):
                 with closing(_label_tiles(job, page, writer, map_tasks)) as tiles:
                     yield page, tiles
 
+        # Selected in order on this thread, because an animation can only be decoded forwards.
+        page_rasters = map(raster.select_page, pages)
         if len(pages) > 1 and page_area <= _MAX_THREAD_PAGE_AREA and not is_large(raster, args):
-            labelled_pages = map_tasks(label_small_page, pages)
+            labelled_pages = map_tasks(label_small_page, page_rasters)
         else:
             labelled_pages = label_pages_in_turn()
         stack.enter_context(closing(labelled_pages))
@@ -119,7 +120,7 @@ def _label_tiles(
 
 
 def _prepare_page(job: Job, raster: Raster) -> _Page:
-    args, source = job.args, load_source(raster, job.args)
+    args, source = job.args, load_unless_large(raster, job.args)
     if not METHODS[args.method].supports_models:
         options = get_class_options(args) | dict(args.option)
         labels = segment(source.read(), args.method, connected=args.connected, **options)

@@ -12,10 +12,19 @@ from typing import Any
 EXPECTED_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError)
 _REPORTED_LOGGERS = ("qtexture", "tifffile", "imagecodecs", "rasterio", "PIL")
 _SILENCED_LOGGERS = ("tornado", "asyncio")  # used by Dask, whose failures also raise
+# The option for each parameter that a `ParameterError` can name.
 _FLAGS = {
-    **{name: f"--{name}" for name in ("alpha", "bands", "detail", "markers", "mask", "scale")},
-    **{"ignore_classes": "--ignore-class", "pixel_size": "--pixel-size"},
-    **{"n_classes": "--classes", "class_names": "--class-names", "channel_axis": "--channel-axis"},
+    "alpha": "--alpha",
+    "bands": "--bands",
+    "channel_axis": "--channel-axis",
+    "class_names": "--class-names",
+    "detail": "--detail",
+    "ignore_classes": "--ignore-class",
+    "markers": "--markers",
+    "mask": "--mask",
+    "n_classes": "--classes",
+    "pixel_size": "--pixel-size",
+    "scale": "--scale",
 }
 
 

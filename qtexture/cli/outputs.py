@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..io.overwriting import OutputKind, check_replaceable, find_sidecars
+from ..io.atomic import PathLike
+from ..io.listing import InputFiles
+from ..io.overwriting import OutputKind, check_replaceable
 from ..io.reading import GIS_SUFFIXES, TIFF_SUFFIXES, is_zarr
 from ..io.writing import OUTPUT_FORMATS, get_output_format
 from .inputs import Input, is_directory
@@ -55,18 +57,13 @@ def _create_name(source: Input, stem: str, kind: OutputKind, args: argparse.Name
 
 
 def prepare_outputs(
-    outputs: Iterable[tuple[OutputKind, Path]], inputs: Iterable[Path], force: bool
+    outputs: Iterable[tuple[OutputKind, Path]], inputs: Iterable[PathLike | None], force: bool
 ) -> None:
     """Refuse outputs that would replace an input, each other or other data; create directories."""
-    protected = {_get_file_id(path): path for path in inputs if path.exists()}
-    stores = [path.resolve() for path in protected.values() if is_zarr(path)]
-    seen, directories = set(), set()
+    input_files, seen, directories = InputFiles(inputs), set(), set()
     for kind, path in outputs:
+        input_files.check_output(path)
         resolved = path.resolve()
-        overlaps_store = any(s in resolved.parents or resolved in s.parents for s in stores)
-        replaced = [each for each in (resolved, *find_sidecars(path)) if each.exists()]
-        if overlaps_store or any(_get_file_id(each) in protected for each in replaced):
-            raise ValueError(f"{path} is an input, which is never overwritten: choose another name")
         if str(resolved).casefold() in seen:
             raise ValueError(f"two results would both be written to {path}")
         check_replaceable(path, kind, force)
@@ -122,8 +119,3 @@ def _get_default_format(image: Path) -> str:
     """Return a label format that can hold the metadata of `image`."""
     is_tiff = image.suffix.lower() in (*TIFF_SUFFIXES, *GIS_SUFFIXES, ".mrc", ".h5", ".hdf5")
     return "tif" if is_tiff else "zarr" if is_zarr(image) else "png"
-
-
-def _get_file_id(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino

@@ -23,9 +23,9 @@ examples:
   qtexture segment scans/ --model fabric.model -o results/ --polygons results/
   qtexture compare photo.jpg -o panel.png
 """
-_LEARNING_OPTIONS = ("classes", "detail", "scale", "markers", "same_classes", "normalize", "option")
-_MODEL_OPTIONS: tuple[str, ...] = ("detail", "scale", "markers", "same_classes", "normalize")
-_MODEL_OPTIONS += ("probabilities", "anomaly")
+_FIT_OPTIONS = ("detail", "scale", "markers", "same_classes", "normalize")
+_LEARNING_OPTIONS = ("classes", *_FIT_OPTIONS, "option")  # which `--model` rules out
+_MODEL_OPTIONS = (*_FIT_OPTIONS, "probabilities", "anomaly")  # which need a method with models
 # An option, and those of which it needs one.
 _REQUIREMENTS = {
     "outlines": ["overlay", "report"],

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .. import report
-from .._core.palette import get_label_colors
+from .._core.palette import complete_class_names, get_label_colors
 from .._core.preprocessing import MaskedImage
 from .._core.windows import get_full_window
 from ..io.raster import Raster
@@ -21,10 +21,10 @@ from ..tiling.sampling import centre_window
 from ..tiling.tiles import predict_source, predict_window
 from ..validation import ACCURACY_CAVEAT, CrossValidation, cross_validate
 from ..visualization import THUMBNAIL_SIDE, draw_markers, encode_thumbnail, overlay
-from .inputs import is_large, load_source
+from .inputs import is_large, load_unless_large
 from .job import Job, JobResult
 from .parser import MAX_REPORT_IMAGES
-from .training import TrainingPages, get_fit_options, get_page_names
+from .training import NO_ACCURACY_ADVICE, TrainingPages, get_fit_options, get_page_names
 
 _LARGE_IMAGE_CROP_SIDE = 2048
 _MAX_HISTOGRAM_COUNT = 24
@@ -59,8 +59,8 @@ def create_training_sections(
         for index, accuracy in validation.per_image[["image", "accuracy"]].itertuples(index=False):
             captions[index] += f": {accuracy:.1%} of left-out marker pixels are right"
     elif args.markers:
-        advice = "None could be measured: mark a second image, or two strokes of each class."
-        sections = [Section("Accuracy on left-out markers", report.format_paragraph(advice))]
+        advice = report.format_paragraph(f"There is {NO_ACCURACY_ADVICE}.")
+        sections = [Section("Accuracy on left-out markers", advice)]
 
     pages = zip(training.open_pages(), markers, captions, strict=True)
     figures = [
@@ -102,13 +102,10 @@ def _compare_normalization(
 def _create_score_sections(
     model: Model, validation: CrossValidation, image_names: list[str]
 ) -> list[Section]:
-    def get_name(label: int) -> str:
-        return model.class_names.get(label, f"class {label}")
-
-    counts = validation.confusion.to_numpy()
-    confusion = pd.DataFrame(counts, columns=list(map(get_name, validation.confusion.columns)))
-    marked_names = list(map(get_name, validation.confusion.index))
-    confusion.insert(0, "marked as", marked_names, allow_duplicates=True)
+    names = complete_class_names(model.class_names, model.classes_)
+    named_confusion = validation.confusion.rename(index=names, columns=names)
+    counts, confusion = named_confusion.to_numpy(), named_confusion.reset_index(drop=True)
+    confusion.insert(0, "marked as", named_confusion.index, allow_duplicates=True)
     row_fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     confusion_html = report.format_paragraph(
         "Left-out marker pixels, by the class that was marked (rows) and predicted (columns)."
@@ -126,7 +123,7 @@ def _render_training_page(
     model: Model, raster: Raster, markers: Any, args: argparse.Namespace
 ) -> bytes:
     """Return the overlay with the markers. Of a large image, a part around a marker is shown."""
-    source, window = load_source(raster, args), get_full_window(raster.shape)
+    source, window = load_unless_large(raster, args), get_full_window(raster.shape)
     predictor = model.create_predictor(source)
     if is_large(raster, args):
         centre = raster.shape[0] / 2, raster.shape[1] / 2
@@ -145,7 +142,7 @@ def _render_training_page(
     rendered = overlay(
         MaskedImage(image.values[::step, ::step], None),
         labels,
-        class_names={k: model.class_names.get(k, f"class {k}") for k in model.classes_.tolist()},
+        class_names=complete_class_names(model.class_names, model.classes_),
         class_colors=model.class_colors,
     )
     return encode_thumbnail(draw_markers(rendered, marker_map, model.class_colors))

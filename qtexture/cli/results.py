@@ -63,6 +63,7 @@ class _TileEncoder:
             from ..visualization import reduce_display_bands
 
             step = self.preview_step
+            # The rows and columns whose index in the whole image is a multiple of `step`.
             samples = tuple(slice(-span.start % step, None, step) for span in window)
             values = image.values[samples]
             values = reduce_display_bands(values) if self.is_large else values
@@ -93,6 +94,7 @@ class ResultWriter:
         self.result = JobResult()
         self._job, self._args, self._paths = job, job.args, dict(job.outputs)
         self._is_large = is_large(raster, job.args)
+        self._has_table = bool(job.args.table or job.args.report)
         self._step = math.ceil(max(raster.shape) / _MAX_PREVIEW_SIDE) if self._is_large else 1
         stack_shape = () if job.args.page else tuple(axis.size for axis in raster.stack_axes)
         if self._is_large and not stack_shape and "overlay" not in self._paths:
@@ -103,10 +105,9 @@ class ResultWriter:
                 "if those are bands, give --channel-axis"
             )
 
-        is_npy = get_output_format(self._paths["labels"], "labels") == "npy"
-        label_type = (
-            np.int32 if is_npy and not self._is_large else np.min_scalar_type(classes.max())
-        )
+        label_type = np.min_scalar_type(classes.max())
+        if get_output_format(self._paths["labels"], "labels") == "npy" and not self._is_large:
+            label_type = np.dtype(np.int32)  # the type that `qt.segment` returns
         preview_shape = tuple(math.ceil(side / self._step) for side in raster.shape)
         planes: dict[OutputKind, tuple[tuple[int, ...], Any, SpatialMetadata]] = {
             "overlay": ((*preview_shape, 3), np.uint8, raster.metadata.downsample(self._step)),
@@ -157,7 +158,7 @@ class ResultWriter:
             raster.metadata,
             self._step if has_preview else None,
             self._is_large,
-            has_table=bool(self._args.table or self._args.report),
+            has_table=self._has_table,
             has_polygons="polygons" in self._paths,
         )
 
@@ -172,7 +173,7 @@ class ResultWriter:
         """Write plane `index` from its `tiles`, and call `advance` with the area of each."""
         accumulator, preview_rows = None, dict[int, list[tuple[Array, Array]]]()
         valid_count, unfamiliar_count = 0, None
-        if self._args.table or self._args.report:
+        if self._has_table:
             from ..measure import TableAccumulator
 
             accumulator = TableAccumulator()
@@ -233,9 +234,9 @@ class ResultWriter:
         def read_labels(window: Window) -> Array:
             return self._spools["labels"].read(index, window)
 
-        args, metadata = self._args, raster.metadata
+        args, metadata, names = self._args, raster.metadata, self._job.legend.names
         sums = sum_objects(raster.shape, read_labels, source.read, metadata, args.split_objects)
-        table = create_object_table(sums, metadata, self._job.legend.names, args.min_area or 0)
+        table = create_object_table(sums, raster.shape, metadata, names, args.min_area or 0)
         self.result.objects.append(self._complete_table(table, raster))
 
     def _add_overlay(self, rows: list[list[tuple[Array, Array]]]) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,8 @@ from .training import fit_model, select_training_pages
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_SHARED_OUTPUTS: tuple[OutputKind, ...] = ("table", "objects", "report")  # of all the images
+_TABLE_KINDS: tuple[OutputKind, ...] = ("table", "objects")
+_SHARED_OUTPUTS: tuple[OutputKind, ...] = (*_TABLE_KINDS, "report")  # of all the images
 
 
 def run_command(args: argparse.Namespace) -> int:
@@ -35,14 +37,14 @@ def run_command(args: argparse.Namespace) -> int:
     args.images = [Path(name) for name in args.images]
     if args.scheduler:
         _make_paths_absolute(args)
-    if len(args.images) == 1:
+    if len(args.images) == 1:  # a wrong name fails before an output directory is created
         split_variable(args.images[0])[0].stat()
     inputs = find_inputs(args.images, args)
     outputs = dict(zip(inputs, plan_outputs(inputs, args), strict=True))
     shared = [(kind, Path(getattr(args, kind))) for kind in _SHARED_OUTPUTS if getattr(args, kind)]
     prepare_outputs(
         [*shared, *(item for paths in outputs.values() for item in paths.items())],
-        [*([Path(args.model)] if args.model else []), *(p for each in inputs for p in each.paths)],
+        [args.model, *(path for each in inputs for path in each.paths)],
         args.force,
     )
 
@@ -68,9 +70,8 @@ def run_command(args: argparse.Namespace) -> int:
     if len(inputs) > 1:
         failures = f"; {failed_count} failed" if failed_count else ""
         print_message(f"labelled {len(results)} of {len(inputs)} images{failures}")
-        if (args.table or args.class_names) and not (
-            args.model or args.same_classes or args.markers
-        ):
+        has_shared_classes = args.model or args.same_classes or args.markers
+        if (args.table or args.class_names) and not has_shared_classes:
             print_message("each image has its own class numbers; --same-classes makes them agree")
     return int(failed_count > 0)
 
@@ -80,7 +81,7 @@ def _make_paths_absolute(args: argparse.Namespace) -> None:
     args.images = [path.absolute() for path in args.images]
     for name in "mask", "markers", *(argument for argument, _ in OUTPUT_ARGUMENTS.values()):
         if (text := getattr(args, name)) is not None:
-            setattr(args, name, str(Path(text).absolute()) + "/" * text.endswith("/"))
+            setattr(args, name, os.path.join(os.getcwd(), text))  # keeps a final slash
 
 
 def _create_jobs(
@@ -107,7 +108,9 @@ def _create_jobs(
     if args.ignore_class:
         from ..measure import find_ignored_classes
 
-        find_ignored_classes(args.ignore_class, legend.names)  # a wrong name fails once
+        ignored = find_ignored_classes(args.ignore_class, legend.names)  # a wrong name fails once
+        if legend.classes and (unknown := ignored.difference(legend.classes, legend.names)):
+            raise ValueError(f"--ignore-class {min(unknown)} is not one of {list(legend.classes)}")
 
     jobs: list[Job] = []
     for each, layers in markers.items():
@@ -125,11 +128,14 @@ def _write_shared_outputs(
     finished: list[tuple[Job, JobResult]], training_sections: list[Any], args: argparse.Namespace
 ) -> None:
     tables: dict[str, DataFrame] = {}
-    for kind in "table", "objects":
+    for kind in _TABLE_KINDS:
         if parts := [part for _, result in finished for part in getattr(result, kind)]:
             tables[kind] = _join_tables(parts)
         if path := getattr(args, kind):
-            write_table(path, _keep_other_pages(path, tables[kind], args.page), args.force)
+            table = tables[kind]
+            if args.page and "page" in table and is_result(path, kind):
+                table = _keep_other_pages(path, table, args.page)
+            write_table(path, table, args.force)
     if args.report:
         from .reporting import create_result_sections, save_report
 
@@ -147,10 +153,8 @@ def _join_tables(parts: list[DataFrame]) -> DataFrame:
     return table
 
 
-def _keep_other_pages(path: str, table: DataFrame, page: int | None) -> DataFrame:
-    """With `--page`, add the rows that the table at `path` has for the files' other pages."""
-    if page is None or "page" not in table or not is_result(path):
-        return table
+def _keep_other_pages(path: str, table: DataFrame, page: int) -> DataFrame:
+    """Add the rows that the earlier table at `path` has for the same files' other pages."""
     import pandas as pd
 
     text_types = dict.fromkeys(["file", "name"], str)

@@ -17,6 +17,8 @@ from .messages import show_progress
 if TYPE_CHECKING:
     from ..validation import CrossValidation
 
+NO_ACCURACY_ADVICE = "no accuracy estimate: mark a second image, or two strokes of each class"
+
 
 class TrainingPages(NamedTuple):
     """The pages that a model learns from: the marked ones, or a sample if there are none."""
@@ -43,8 +45,7 @@ def fit_model(
 ) -> tuple[Model, CrossValidation | None]:
     """Fit one model on `training`, and cross-validate it if `validate` and it has markers."""
     names, colors = training.legend.names or None, training.legend.colors or None
-    options = get_fit_options(args)
-    options |= {"class_names": names, "class_colors": colors}
+    options = get_fit_options(args) | {"class_names": names, "class_colors": colors}
     markers = training.get_markers()
     if not (validate and markers):
         return fit(training.open_pages(), markers=markers, **options), None
@@ -88,6 +89,7 @@ def select_training_pages(
                 if len(inputs) > 1 and not is_large(raster, args):
                     raster.read()
                 pages[each] = _select_pages(each.get_pages(raster), markers[each])
+                # A model treats grey as RGB.
                 band_counts[each] = 3 if raster.channel_count == 1 else raster.channel_count
             except Exception as error:
                 report_input_error(error, each, len(inputs), args)

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -55,7 +56,9 @@ def read_annotations(path: PathLike) -> Annotations:
     _check_size(path, os.path.getsize(path))
     if suffix in _GIS_SIGNATURES:
         format_name, read_file = "Shapefile or GeoPackage", _read_gis_layer
-    elif suffix in (".roi", ".zip"):
+    elif suffix == ".zip":
+        format_name, read_file = "zipped Shapefile or ImageJ ROI data", _read_archive
+    elif suffix == ".roi":
         format_name, read_file = "ImageJ ROI data", _read_imagej_rois
     else:
         format_name, read_file = "GeoJSON or LabelMe JSON", _read_json
@@ -184,8 +187,7 @@ def _read_gis_layer(path: Path) -> Annotations:
         if not file.read(16).startswith(_GIS_SIGNATURES[path.suffix.lower()]):
             raise ValueError("its signature is missing")
     names = [name for name, geometry_type in pyogrio.list_layers(path.absolute()) if geometry_type]
-    if len(names) != 1:
-        raise ImageFileError(f"{path} has the layers {names}: export one to a file of its own")
+    _check_one_layer(path, names)
     layer, _, geometries, columns = pyogrio.raw.read(path.absolute(), layer=names[0], force_2d=True)
     rows = zip(shapely.from_wkb(geometries, on_invalid="fix"), *columns, strict=True)
     features = [
@@ -195,16 +197,33 @@ def _read_gis_layer(path: Path) -> Annotations:
     return Annotations(features, "gis", layer["crs"])
 
 
+def _read_archive(path: Path) -> Annotations:
+    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as directory:
+        _check_size(path, sum(member.file_size for member in archive.infolist()))
+        # macOS adds a hidden file of metadata for each member.
+        members = [name for name in archive.namelist() if not Path(name).name.startswith(".")]
+        layers = [name for name in members if name.lower().endswith(".shp")]
+        if not layers:
+            return _read_imagej_rois(path)
+        _check_one_layer(path, layers)
+        for name in members:
+            if Path(name).with_suffix("") == Path(layers[0]).with_suffix(""):
+                Path(directory, f"layer{Path(name).suffix.lower()}").write_bytes(archive.read(name))
+        return _read_gis_layer(Path(directory, "layer.shp"))
+
+
+def _check_one_layer(path: Path, names: list[str]) -> None:
+    if len(names) != 1:
+        raise ImageFileError(f"{path} has the layers {names}: export one to a file of its own")
+
+
 def _read_imagej_rois(path: Path) -> Annotations:
     import roifile
 
-    if path.suffix.lower() == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()))
     content = roifile.roiread(path)
     rois = content if isinstance(content, list) else [content]
     if not rois:
-        raise ValueError("it holds no .roi file; unpack a zipped Shapefile")
+        raise ValueError("it holds no .shp or .roi file")
     names, features = {roi.name for roi in rois}, []
     for roi in rois:
         # The ROI Manager appends -1, -2 and so on to a name that is taken.

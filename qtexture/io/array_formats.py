@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.arrays import Array
 from .._core.preprocessing import MIN_SIDE, MaskedImage
 from .._core.windows import Window
 from .metadata import SpatialMetadata, StackAxis, create_stack_axis
@@ -59,15 +60,17 @@ class ArraySamples:
         if not is_mapped:
             self._cache["array"] = array
         spans = {"y": window[0], "x": window[1], "c": slice(None)}
-        page = map(int, np.unravel_index(self.page_index, self._stack_shape or 1))
-        values = array[tuple(spans.get(axis) or next(page) for axis in self.axes)]
+        position = iter(np.unravel_index(self.page_index, self._stack_shape or 1))
+        key = tuple(int(next(position)) if axis == "p" else spans[axis] for axis in self.axes)
+        values = array[key]
         kept_axes = self.axes.replace("p", "")
         values = np.moveaxis(values, [kept_axes.index("y"), kept_axes.index("x")], [0, 1])
         values = values.reshape(*values.shape[:2], -1)
         if list(bands) != list(range(self.shape[2])):
             values = values[..., list(bands)]
         native_dtype = self.dtype.newbyteorder("=")
-        return MaskedImage(np.array(values, native_dtype, copy=is_mapped or None), None)
+        values = np.array(values, native_dtype) if is_mapped else np.asarray(values, native_dtype)
+        return MaskedImage(values, None)
 
 
 def map_array(path: str, dtype: np.dtype[Any], offset: int, shape: tuple[int, ...]) -> Any:
@@ -95,7 +98,10 @@ def get_stack_axes(
 def resolve_axes(
     name: str, shape: Sequence[int], axis_names: Sequence[Any] | None, options: ReadOptions
 ) -> str:
-    """Return a code (y, x, c or p) for each axis: from its name, `options`, or else `shape`."""
+    """Return a code (y, x, c or p) for each axis: from its name, `options`, or else `shape`.
+
+    Without names, the axes of the image are the last ones, and all before them hold pages.
+    """
     ndim = len(shape)
     if ndim < 2 or 0 in shape:
         raise ImageFileError(f"{name} holds an array of shape {tuple(shape)}, which is no image")
@@ -190,7 +196,10 @@ def _open_ome_zarr(name: str, path: str, options: ReadOptions) -> Raster:
         systems = {each["name"]: each["axes"] for each in multiscale["coordinateSystems"]}
         axes = systems[output["name"]]
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in axes]
-    steps = np.ones(len(axes)) * _multiply_scales(transformations + additional)
+    names = [axis["name"] for axis in axes]
+    identity = np.ones(len(axes)), np.zeros(len(axes))
+    steps, origin = _compose_transformations(transformations + additional, *identity)
+    offsets = np.divide(origin, steps, out=np.zeros(len(axes)), where=steps != 0)
     raster = open_array_raster(
         name,
         partial(zarr.open_array, os.path.join(path, level["path"]), mode="r"),
@@ -202,16 +211,23 @@ def _open_ome_zarr(name: str, path: str, options: ReadOptions) -> Raster:
     return replace(
         raster,
         band_names=tuple(str(each.get("label") or "") for each in channels),
-        metadata=replace(raster.metadata, container="ome-zarr"),
+        metadata=replace(
+            raster.metadata,
+            container="ome-zarr",
+            ngff_offsets=tuple(zip(names, offsets.tolist(), strict=True)),
+        ),
     )
 
 
-def _multiply_scales(transformations: list[dict[str, Any]]) -> Any:
-    """Return the scale of each axis after OME-Zarr's `transformations`."""
-    return math.prod(
-        np.asarray(each.get("scale", 1)) * _multiply_scales(each.get("transformations", []))
-        for each in transformations
-    )
+def _compose_transformations(
+    transformations: list[dict[str, Any]], steps: Array, origin: Array
+) -> tuple[Array, Array]:
+    """Return the `steps` and the `origin` of the axes after OME-Zarr's `transformations`."""
+    for each in transformations:
+        steps, origin = _compose_transformations(each.get("transformations", []), steps, origin)
+        scale = each.get("scale", 1)
+        steps, origin = steps * scale, origin * scale + each.get("translation", 0)
+    return steps, origin
 
 
 def open_array_raster(

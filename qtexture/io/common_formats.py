@@ -1,20 +1,27 @@
 """PNG, JPEG, WebP, HEIF and the other formats that Pillow decodes."""
 
+import io
 import re
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from .._core.arrays import Array
 from .array_formats import ArraySamples
+from .atomic import PathLike
 from .geospatial import has_sidecar, read_georeferencing
 from .metadata import SpatialMetadata, StackAxis, resolve_orientation
 from .raster import (
     MAX_DECODED_PIXELS,
     ImageFileError,
+    PageOpener,
     Raster,
     ReadOptions,
     check_decoded_size,
@@ -25,7 +32,7 @@ _PNG_BIT_DEPTH_OFFSET = 24
 _DIRECT_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I", "I;16", "F")
 _PHOTOGRAPH_FORMATS = ("MPO", "HEIF")  # further frames are depth and gain maps, not pages
 _LOSSY_WEBP_CHUNK = re.compile(rb"VP8 .{7}\x9d\x01\x2a", re.DOTALL)
-_INVERTED_GRAY_RAMP = np.arange(255, -1, -1)[:, None]  # the lookup table of ImageJ's masks
+_INVERTED_GRAY_LUT = np.arange(255, -1, -1)[:, None].repeat(3, axis=1)  # of ImageJ's masks
 
 
 def open_common(name: str, header: bytes, options: ReadOptions) -> Raster | None:
@@ -51,27 +58,68 @@ def open_common(name: str, header: bytes, options: ReadOptions) -> Raster | None
         if page_index := get_page_index(name, page_count, options.page):
             image.seek(page_index)
         png_bit_depth = header[_PNG_BIT_DEPTH_OFFSET] if image.format == "PNG" else 8
-        values = np.atleast_3d(_decode_16_bit_png(name) if png_bit_depth == 16 else _decode(image))
-        bit_depth = None
-        if png_bit_depth < 8 and image.mode == "L" and values.shape[2] == 1:
-            # Pillow scales these samples to 8 bits, which would change a label map's values.
-            values, bit_depth = values // (255 // (2**png_bit_depth - 1)), png_bit_depth
-        palette = _get_palette(image) if image.mode == "P" else None
         stack_axes = (StackAxis("t", page_count),) if page_count > 1 else ()
         metadata = replace(_read_metadata(name, image), stack_axes=stack_axes)
-        orientation = resolve_orientation(image.getexif().get(ExifTags.Base.Orientation), metadata)
         is_lossy = image.format in ("JPEG", "AVIF", *_PHOTOGRAPH_FORMATS) or (
             image.format == "WEBP" and bool(_LOSSY_WEBP_CHUNK.search(Path(name).read_bytes()))
         )
+        decode_frame = partial(_decode_frame, name, options, metadata, png_bit_depth, is_lossy)
+        raster = decode_frame(image)
+    if page_count == 1:
+        return raster
+    reader = _AnimationReader(Path(name).absolute(), decode_frame)
+    return replace(raster, reopen=PageOpener(reader.open_page, raster, page_index + 1))
+
+
+def is_animation(path: PathLike) -> bool:
+    """Return whether the header of a file that Pillow reads declares several frames."""
+    with suppress(Image.DecompressionBombError), Image.open(path) as image:
+        return getattr(image, "is_animated", False) and image.format not in _PHOTOGRAPH_FORMATS
+    return False
+
+
+class _AnimationReader:
+    """Keeps the decoder's position, since a frame is decoded from all the frames before it."""
+
+    def __init__(self, path: Path, decode_frame: Callable[[Image.Image], Raster]) -> None:
+        self._path, self._decode_frame, self._lock = path, decode_frame, threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _AnimationReader, (self._path, self._decode_frame)
+
+    @cached_property
+    def _image(self) -> Image.Image:
+        return Image.open(io.BytesIO(self._path.read_bytes()))  # so that no file stays open
+
+    def open_page(self, page: int) -> Raster:
+        with self._lock:
+            self._image.seek(page - 1)
+            return self._decode_frame(self._image)
+
+
+def _decode_frame(
+    name: str,
+    options: ReadOptions,
+    metadata: SpatialMetadata,
+    png_bit_depth: int,
+    is_lossy: bool,
+    image: Image.Image,
+) -> Raster:
+    is_16_bit_still = png_bit_depth == 16 and not metadata.stack_axes
+    values = np.atleast_3d(_decode_16_bit_png(name) if is_16_bit_still else _decode(image))
+    bit_depth = None
+    if png_bit_depth < 8 and image.mode == "L" and values.shape[2] == 1:
+        # Pillow scales these samples to 8 bits, which would change a label map's values.
+        values, bit_depth = values // (255 // (2**png_bit_depth - 1)), png_bit_depth
+    palette = _get_palette(image) if image.mode == "P" else None
+    orientation = resolve_orientation(image.getexif().get(ExifTags.Base.Orientation), metadata)
     return Raster(
         name,
         ArraySamples(partial(np.asarray, values), values, "yxc"),
         alpha_band={2: 1, 4: 3}.get(values.shape[2]),
         bit_depth=bit_depth,
         palette=palette,
-        has_display_lut=palette is not None
-        and len(palette) == 256
-        and bool((palette[:, :3] == _INVERTED_GRAY_RAMP).all()),
+        has_display_lut=palette is not None and np.array_equal(palette[:, :3], _INVERTED_GRAY_LUT),
         is_lossy=is_lossy,
         orientation=orientation,
         metadata=metadata.orient(orientation, values.shape),
@@ -95,6 +143,7 @@ def _decode_16_bit_png(name: str) -> Array:
 
 
 def _get_palette(image: Image.Image) -> Array:
+    image = image.copy()  # the next frame is decoded with the original palette
     image.apply_transparency()
     return np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)
 

@@ -20,6 +20,7 @@ from .array_formats import open_array_raster
 from .atomic import PathLike
 from .local_sources import LOCAL_DRIVERS, OFFLINE_OPTIONS, check_sources_are_local
 from .metadata import SpatialMetadata
+from .overwriting import get_world_file_suffix
 from .raster import (
     ImageFileError,
     Raster,
@@ -182,12 +183,11 @@ def open_dataset_raster(name: str, source: str | None = None) -> Raster:
 def has_sidecar(name: str) -> bool:
     """Return whether a world file, a mask, RPCs or GDAL's auxiliary metadata lie beside `name`."""
     stem, extension = os.path.splitext(name)
-    suffixes = (f"{extension[:2]}{extension[-1:]}w", f"{extension}w", ".wld", ".rpb", "_rpc.txt")
+    suffixes = (get_world_file_suffix(extension), f"{extension}w", ".wld", ".rpb", "_rpc.txt")
+    candidates = [(stem, suffix) for suffix in suffixes] + [(name, ".aux.xml"), (name, ".msk")]
     return any(
-        os.path.exists(base + spelling)
-        for base, endings in ((stem, suffixes), (name, (".aux.xml", ".msk")))
-        for ending in endings
-        for spelling in (ending.lower(), ending.upper())
+        os.path.exists(base + ending.lower()) or os.path.exists(base + ending.upper())
+        for base, ending in candidates
     )
 
 
@@ -235,9 +235,9 @@ def create_sidecars(path: PathLike, metadata: SpatialMetadata) -> dict[Path, byt
             Path(directory, "a.png"), "w", worldfile=has_transform, **profile
         ) as png:
             _set_georeferencing(png, metadata)
-        extension = Path(path).suffix.lower()
+        world_file_suffix = get_world_file_suffix(Path(path).suffix.lower())
         targets = {
-            Path(directory, "a.wld"): Path(path).with_suffix(f"{extension[:2]}{extension[-1]}w"),
+            Path(directory, "a.wld"): Path(path).with_suffix(world_file_suffix),
             Path(directory, "a.png.aux.xml"): Path(f"{path}.aux.xml"),
         }
         return {target: file.read_bytes() for file, target in targets.items() if file.exists()}

@@ -1,12 +1,19 @@
-"""List the images in a directory, and the files that an image is read from."""
+"""List the images in a directory, and the input files that no output may replace."""
 
-from collections.abc import Collection
+import html
+import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from xml.etree import ElementTree
 
-from .overwriting import is_result
-from .reading import IMAGE_SUFFIXES, is_zarr, split_variable
+from .atomic import PathLike
+from .local_sources import is_vrt, iterate_vrt_sources
+from .overwriting import find_sidecars, is_result
+from .reading import IMAGE_SUFFIXES, TIFF_SUFFIXES, is_zarr, split_variable
+
+# The other parts of a Shapefile, ENVI's header, a world file and RPCs.
+_PART_SUFFIXES = (".dbf", ".shx", ".prj", ".cpg", ".hdr", ".wld", ".rpb")
+_OME_FILE_REFERENCE = re.compile(r'(?:FileName|MetadataFile)="([^"]+)"')
 
 
 def list_files(directory: Path, suffixes: Collection[str]) -> list[Path]:
@@ -24,16 +31,47 @@ def list_images(directory: Path) -> list[Path]:
     return [path for path in list_files(directory, IMAGE_SUFFIXES) if not is_result(path)]
 
 
-def list_source_files(image: Path) -> list[Path]:
-    """Return the file that holds `image` and, if that is a VRT, its sources at any depth."""
-    files = [split_variable(image)[0]]
-    for file in files:  # which grows
-        if file.suffix.lower() != ".vrt":
-            continue
-        with suppress(OSError, ElementTree.ParseError):  # reported when the image is opened
-            for element in ElementTree.parse(file).iter("SourceFilename"):
-                directory = file.parent if element.get("relativeToVRT") == "1" else Path()
-                source = (directory / (element.text or "").strip()).resolve()
-                if source not in files:
-                    files.append(source)
-    return files
+class InputFiles:
+    """The files that reading `paths` involves: with their sidecars, VRT sources and OME parts."""
+
+    def __init__(self, paths: Iterable[PathLike | None]) -> None:
+        pending = [split_variable(path)[0] for path in paths if path is not None]
+        self._stores = [path.resolve() for path in pending if is_zarr(path)]
+        self._file_ids: set[tuple[int, int]] = set()
+        while pending:
+            path = pending.pop()
+            if not path.is_file() or _get_file_id(path) in self._file_ids:
+                continue
+            parts = [path, *find_sidecars(path), path.with_name(f"{path.name}.hdr")]
+            parts += [path.with_suffix(suffix) for suffix in _PART_SUFFIXES]
+            with suppress(Exception):  # a damaged file is reported when it is opened
+                if is_vrt(str(path)):
+                    pending += [Path(source) for _, source, _ in iterate_vrt_sources(str(path))]
+                elif path.suffix.lower() in TIFF_SUFFIXES:
+                    parts += _list_ome_parts(path)
+            self._file_ids.update(_get_file_id(part) for part in parts if part.exists())
+
+    def check_output(self, path: PathLike) -> None:
+        """Raise `ValueError` if writing `path` would replace or change an input."""
+        resolved = Path(path).resolve()
+        overlaps_store = any(
+            resolved.is_relative_to(store) or store.is_relative_to(resolved)
+            for store in self._stores
+        )
+        replaced = [each for each in (resolved, *find_sidecars(Path(path))) if each.exists()]
+        if overlaps_store or not self._file_ids.isdisjoint(map(_get_file_id, replaced)):
+            raise ValueError(f"{path} is an input, which is never overwritten: choose another name")
+
+
+def _list_ome_parts(path: Path) -> list[Path]:
+    """Return the files that the OME-XML of a TIFF file names."""
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        names = set(_OME_FILE_REFERENCE.findall(file.ome_metadata or ""))
+    return [path.parent / html.unescape(name) for name in names]
+
+
+def _get_file_id(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

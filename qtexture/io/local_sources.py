@@ -38,19 +38,15 @@ _HEADER_SIZE = 1024  # the bytes by which GDAL identifies a format
 
 def check_sources_are_local(name: str, open_dataset: Callable[..., Any]) -> None:
     """If `name` is a VRT, refuse it unless all its sources, at any depth, are local images."""
-    pending, checked = [name] if _is_vrt(name) else [], set()
+    pending, checked = [name] if is_vrt(name) else [], set()
     while pending:
-        vrt = pending.pop()
-        for reference, is_relative, is_raw in _iterate_references(vrt):
-            match = _SUBDATASET.fullmatch(reference)
-            file_name = match[1] if match else reference
-            path = os.path.join(os.path.dirname(vrt) if is_relative else "", file_name)
-            if "://" in file_name or not os.path.isfile(path):
+        for reference, path, is_raw in iterate_vrt_sources(pending.pop()):
+            if "://" in path or not os.path.isfile(path):
                 raise ImageFileError(f"{name} refers to {reference}, which is not a local file")
             if is_raw or os.path.realpath(path) in checked:
                 continue
             checked.add(os.path.realpath(path))
-            if _is_vrt(path):
+            if is_vrt(path):
                 pending.append(path)
                 continue
             try:
@@ -62,9 +58,18 @@ def check_sources_are_local(name: str, open_dataset: Callable[..., Any]) -> None
                 ) from error
 
 
-def _is_vrt(path: str) -> bool:
+def is_vrt(path: str) -> bool:
+    """Return whether GDAL would identify the file as a VRT."""
     with open(path, "rb") as file:
         return b"<VRTDataset" in file.read(_HEADER_SIZE).partition(b"\0")[0]
+
+
+def iterate_vrt_sources(vrt: str) -> Iterator[tuple[str, str, bool]]:
+    """Yield each reference in `vrt`, the path of its file, and whether that holds raw samples."""
+    for reference, is_relative, is_raw in _iterate_references(vrt):
+        match = _SUBDATASET.fullmatch(reference)
+        directory = os.path.dirname(vrt) if is_relative else ""
+        yield reference, os.path.join(directory, match[1] if match else reference), is_raw
 
 
 def _iterate_references(vrt: str) -> Iterator[tuple[str, bool, bool]]:

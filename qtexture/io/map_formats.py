@@ -11,7 +11,7 @@ from .chunks import ChunkSpool, MapLayout
 from .geospatial import write_georeferencing
 from .metadata import SpatialMetadata, StackAxis
 from .overwriting import OutputKind, get_signature
-from .units import METRES_PER_UNIT, SECONDS_PER_UNIT
+from .units import METRES_PER_UNIT, SECONDS_PER_UNIT, UNIT_NAMES
 
 _MAX_CLASSIC_TIFF_BYTES = 2**31
 _NAMED_STACK_AXES = ("t", "z", "tz", "zt")
@@ -60,23 +60,20 @@ def _create_ngff_metadata(stack_axes: list[StackAxis], metadata: SpatialMetadata
     """Return the attributes of a label image of one level, in version 0.5 of OME-NGFF."""
     width, height, unit = metadata.pixel_size or (None, None, None)
     steps = [(axis.name, axis.step, axis.unit) for axis in stack_axes]
-    axes, scale = [], []
+    axes, scale, translation = [], [], []
     for name, step, step_unit in [*steps, ("y", height, unit), ("x", width, unit)]:
         axes.append({"name": name, "type": "time" if name == "t" else "space"})
         if step_unit is not None:
-            axes[-1]["unit"] = _NGFF_UNITS[step_unit]
+            axes[-1]["unit"] = UNIT_NAMES[step_unit]
         scale.append(step or 1.0)
-    dataset = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": scale}]}
+        translation.append(dict(metadata.ngff_offsets).get(name, 0) * scale[-1])
+    transformations = [
+        {"type": "scale", "scale": scale},
+        {"type": "translation", "translation": translation},
+    ]
+    dataset = {"path": "0", "coordinateTransformations": transformations}
     multiscale = {"name": "labels", "axes": axes, "datasets": [dataset]}
     return {"version": "0.5", "multiscales": [multiscale], "image-label": {"source": {}}}
-
-
-_NGFF_UNITS = {
-    **{"pm": "picometer", "Å": "angstrom", "nm": "nanometer", "µm": "micrometer"},
-    **{"mm": "millimeter", "cm": "centimeter", "dm": "decimeter", "m": "meter", "km": "kilometer"},
-    **{"in": "inch", "ft": "foot", "ns": "nanosecond", "µs": "microsecond", "ms": "millisecond"},
-    **{"s": "second", "min": "minute", "h": "hour", "d": "day"},
-}
 
 
 def write_tiff(

@@ -65,15 +65,20 @@ class MarkerFile:
     ) -> dict[int, MarkerLayer]:
         """Return the markers of those `pages` of `image` that have any, in bounded memory.
 
-        `image.page` is the default of `pages`, and the page of markers that state none. Features
-        outside `image` are reported, unless the file `is_shared` with other images.
+        `image.page` is the default of `pages`, and the page of markers that state none. Unless the
+        file `is_shared` with other images, it must have markers, and those outside are reported.
         """
         pages = [image.page] if pages is None else list(pages)
         if self._annotations is None:
             layers = self._read_painted(image, pages)
         else:
             layers = self._read_features(image, pages, is_shared)
-        return {page: layer for page, layer in layers if layer.indices.nnz}
+        by_page = {page: layer for page, layer in layers if layer.indices.nnz}
+        if not (by_page or is_shared):
+            missing = "markers" if self._annotations is None else "feature that lies"
+            page_name = f" (page {pages[0]})" if len(pages) < image.page_count else ""
+            raise ImageFileError(f"{self._path} has no {missing} inside {image.name}{page_name}")
+        return by_page
 
     def _read_painted(self, image: Raster, pages: list[int]) -> Iterable[tuple[int, MarkerLayer]]:
         stack, saved_classes = open_companion(self._path, image), read_saved_classes(self._path)
@@ -119,15 +124,6 @@ class MarkerFile:
             yield page, MarkerLayer(indices, list(class_indices))
 
 
-def read_markers(path: PathLike, image: Raster, class_field: str | None = None) -> MarkerLayer:
-    """Read the markers of `image`'s page. `class_field` holds the class of an annotation."""
-    layers = MarkerFile(path, class_field).read(image)
-    if not layers:
-        missing = "feature that lies" if is_annotation_file(path) else "markers"
-        raise ImageFileError(f"{path} has no {missing} inside {image.name}")
-    return layers[image.page]
-
-
 def _report_skipped(path: PathLike, counts: Mapping[str, Any]) -> None:
     if reasons := [f"{count} {reason}" for reason, count in counts.items() if count]:
         _LOGGER.warning(f"{path}: skipped features: {', '.join(reasons)}")
@@ -153,8 +149,10 @@ def _choose_class_field(annotations: Any, class_field: str | None) -> str:
         return "classification"
     else:
         candidates = [key for key in fields if key not in _BOOKKEEPING_FIELDS]
-    if len(candidates) == 1 or not annotations.features:
-        return "".join(candidates)
+    if len(candidates) == 1:
+        return candidates[0]
+    if not annotations.features:
+        return "class"
     if not fields:
         raise ImageFileError(
             f"{annotations.path} has no classes: classify the annotations in QuPath, rename the "
@@ -263,10 +261,13 @@ def _increment_number(marker_class: MarkerClass) -> MarkerClass:
 
 
 def _get_identity(marker_class: MarkerClass) -> tuple[int, str, Color]:
+    """Return a sortable key of the class's number, or else its name, or else its colour."""
     number, name, color = marker_class
-    return (
-        (number, "", ()) if number else (0, name.casefold(), ()) if name else (0, "", color or ())
-    )
+    if number:
+        return number, "", ()
+    if name:
+        return 0, name.casefold(), ()
+    return 0, "", color or ()
 
 
 def _find_declared_number(found: MarkerClass, declared: Sequence[MarkerClass]) -> int | None:

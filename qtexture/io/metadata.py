@@ -56,6 +56,7 @@ class SpatialMetadata:
     rpcs: Any = None  # rational polynomial coefficients
     stack_axes: tuple[StackAxis, ...] = ()  # outermost first; the pages are in C order
     container: str | None = None  # "ome-tiff", "ome-zarr" or "imagej"
+    ngff_offsets: tuple[tuple[str, float], ...] = ()  # OME-Zarr's translation in pixels, by axis
     is_print_size: bool = False  # `pixel_size` is from a dpi, which may not have been measured
     to_stored: tuple[int, ...] = (1, 0, 0, 0, 1, 0)  # the affine map that undoes EXIF orientation
 

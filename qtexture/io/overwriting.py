@@ -134,6 +134,11 @@ def replace_raster(path: PathLike, sidecars: Mapping[Path, bytes]) -> Iterator[P
             temporary.write_bytes(content)
 
 
+def get_world_file_suffix(suffix: str) -> str:
+    """Return the first and the last letter of `suffix`, and "w": ".tfw" for ".tiff"."""
+    return f"{suffix[:2]}{suffix[-1:]}w"
+
+
 def find_sidecars(path: Path) -> list[Path]:
     """Return the existing overviews, masks, statistics and world files of the raster `path`."""
     if path.suffix.lower() not in _RASTER_SUFFIXES:
@@ -143,5 +148,5 @@ def find_sidecars(path: Path) -> list[Path]:
     twins = {".tif": ".tiff", ".tiff": ".tif", ".jpg": ".jpeg", ".jpeg": ".jpg"}
     twin_suffix = twins.get(path.suffix.lower())
     if not (twin_suffix and path.with_suffix(twin_suffix).exists()):
-        sidecars.append(path.with_suffix(f"{path.suffix[:2]}{path.suffix[-1]}w"))
+        sidecars.append(path.with_suffix(get_world_file_suffix(path.suffix)))
     return [sidecar for sidecar in sidecars if sidecar.is_file()]

@@ -15,11 +15,12 @@ from numpy.typing import ArrayLike
 from rasterio import Affine, features
 
 from .._core.arrays import Array
-from .._core.palette import ClassColors, get_label_colors
+from .._core.palette import ClassColors, complete_class_names, get_label_colors
 from .._core.validation import ClassNames, check_maximum, resolve_class_names, validate_labels
 from .._core.windows import Window, get_full_window, get_window_shape
 from .atomic import PathLike, atomic_write
 from .coordinates import FLIP_Y, apply_affine, convert_to_map, get_map_crs
+from .listing import InputFiles
 from .metadata import SpatialMetadata
 from .overwriting import check_replaceable, get_signature
 from .reading import read_metadata
@@ -93,6 +94,8 @@ def write_polygons(
     labels = validate_labels(labels)
     check_maximum("labels", int(labels.max()), 2**31 - 1)
     names = resolve_class_names(class_names, () if class_names is None else np.unique(labels))
+    if not isinstance(like, SpatialMetadata):
+        InputFiles([like]).check_output(path)
     with open_polygon_writer(
         path, labels.shape, read_metadata(like), names, class_colors, force, min_area
     ) as writer:
@@ -180,7 +183,8 @@ class PolygonWriter:
 
     def _write(self, regions: _MeasuredRegions) -> None:
         polygons, labels, areas = regions.select(shapely.area(regions.polygons) >= self._min_area)
-        names = [self._class_names.get(label, f"class {label}") for label in labels.tolist()]
+        class_names = complete_class_names(self._class_names, np.unique(labels))
+        names = [class_names[label] for label in labels.tolist()]
         columns = {"class": labels, "name": np.array(names, object)}
         columns["area"] = shapely.area(polygons).round().astype(np.int64)
         if self._metadata.length_unit:

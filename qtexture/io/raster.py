@@ -16,6 +16,7 @@ from .._core.preprocessing import MaskedImage, get_full_scale
 from .._core.validation import check_choice
 from .._core.windows import Window, get_full_window, get_probe_windows
 from .metadata import SpatialMetadata, StackAxis, apply_orientation, get_stored_window
+from .units import PixelSize
 
 MAX_DECODED_PIXELS = 175_000_000  # at once; just under Pillow's own limit
 _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], "f4")  # BT.601
@@ -87,7 +88,8 @@ class Raster:
     mask: Any = None  # returns (H, W) booleans for `[window]`; see `open_mask`
     band_names: tuple[str, ...] = ()  # of all stored bands
     page: int = 1
-    reopen: Callable[[int, SpatialMetadata], Raster] | None = None  # see `select_page`
+    reopen: Callable[[int], Raster] | None = None  # see `PageOpener`
+    given_pixel_size: PixelSize | None = None  # replaces the calibration of every page
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -158,8 +160,13 @@ class Raster:
             raster = replace(self, samples=samples, page=page)
         else:
             assert self.reopen is not None  # the page is in another series or frame
-            raster = self.reopen(page, self.metadata)
+            raster = self.reopen(page).calibrate(self.given_pixel_size)
         return replace(raster, mask=None if self.mask is None else self.mask.select_page(raster))
+
+    def calibrate(self, pixel_size: PixelSize | None) -> Raster:
+        """Return the raster with `pixel_size` in place of the file's, unless that is None."""
+        metadata = self.metadata.calibrate(pixel_size)
+        return replace(self, metadata=metadata, given_pixel_size=pixel_size)
 
     def select_bands(self, options: ReadOptions, is_alpha_declared: bool = False) -> Raster:
         """Return the raster with the bands and alpha that `options` select.
@@ -197,15 +204,16 @@ class Raster:
 
     def decode(self, window: Window | None = None, min_opacity: float = 0) -> MaskedImage:
         """Read intensities. A pixel is valid only if its opacity exceeds `min_opacity`."""
-        bands = self.bands if self.alpha_band is None else (*self.bands, self.alpha_band)
-        image = self.read_samples(window, bands)
+        image = self.read_samples(window, self._bands_with_alpha)
         if self.nodata is not None:
             image = apply_band_masks(image, image.values[..., : len(self.bands)] != self.nodata)
         image = self._convert(image, min_opacity)
         if self.data_row_count is None:
             return image
-        rows = np.r_[(window or get_full_window(self.shape))[0]]
-        return image.apply_mask((rows < self.data_row_count)[:, None].repeat(image.shape[1], 1))
+        first_row = 0 if window is None else window[0].start
+        is_data = np.zeros(image.shape, bool)
+        is_data[: max(self.data_row_count - first_row, 0)] = True
+        return image.apply_mask(is_data)
 
     def read_samples(
         self, window: Window | None = None, bands: Sequence[int] | None = None
@@ -226,18 +234,21 @@ class Raster:
         probes = [self.read_samples(window, [band]) for window in get_probe_windows(self.shape)]
         return preprocessing.is_binary_alpha(np.concatenate([p.values.ravel() for p in probes]))
 
+    @property
+    def _bands_with_alpha(self) -> tuple[int, ...]:
+        return self.bands if self.alpha_band is None else (*self.bands, self.alpha_band)
+
     @cached_property
     def _converted_pixel(self) -> MaskedImage:
-        stored = np.zeros(
-            (1, 1, len(self.bands) + (self.alpha_band is not None)), self.samples.dtype
-        )
+        stored = np.zeros((1, 1, len(self._bands_with_alpha)), self.samples.dtype)
         return self._convert(MaskedImage(stored, None), 0)
 
     def _convert(self, image: MaskedImage, min_opacity: float) -> MaskedImage:
         values = image.values
         maximum = get_full_scale(values.dtype)
         if self.bit_depth:
-            maximum = 2.0 ** (self.bit_depth - (values.dtype.kind == "i")) - 1
+            sign_bit_count = 1 if values.dtype.kind == "i" else 0
+            maximum = 2.0 ** (self.bit_depth - sign_bit_count) - 1
         values = values.astype(np.uint8) if values.dtype == bool else values
         stored_dtype = values.dtype
         if self.alpha_band is not None:
@@ -262,13 +273,29 @@ class Raster:
         if values.dtype.kind == "f" and stored_dtype.kind != "f":
             values = values.round().clip(0, maximum).astype(stored_dtype)
         if stored_dtype == np.uint8 and maximum in (1, 3, 15):
-            values = values * np.uint8(255 // maximum)
+            values = values * np.uint8(255 // maximum)  # 1, 2 and 4 bits scale exactly
         elif maximum != get_full_scale(stored_dtype):  # such as 12 bits; float32 is exact enough
             values = np.divide(values, maximum, dtype=np.float32)
         return MaskedImage(values, image.valid_mask)
 
     def _orient_shape(self, shape: Sequence[int]) -> tuple[int, int]:
         return (shape[1], shape[0]) if self.orientation > 4 else (shape[0], shape[1])
+
+
+class PageOpener:
+    """The `reopen` of a file whose pages lie in several arrays. It keeps the last one opened."""
+
+    def __init__(self, open_page: Callable[[int], Raster], raster: Raster, page: int) -> None:
+        """`raster` is the result of `open_page(page)`."""
+        self._open_page, self._last = open_page, replace(raster, page=page)
+
+    def __call__(self, page: int) -> Raster:
+        raster = self._last
+        if samples := raster.samples.shift_page(page - raster.page):
+            return replace(raster, samples=samples, page=page, reopen=self)
+        with translate_decoder_errors(raster.name):
+            raster = self._last = replace(self._open_page(page), page=page)
+        return replace(raster, reopen=self)
 
 
 def apply_band_masks(image: MaskedImage, has_data: Array) -> MaskedImage:

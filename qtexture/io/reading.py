@@ -12,17 +12,19 @@ from .._core.arrays import Array
 from .._core.preprocessing import get_full_scale
 from .array_formats import CHANNEL_AXIS_HINT, open_mrc, open_npy, open_zarr
 from .atomic import PathLike
-from .common_formats import open_common
+from .common_formats import is_animation, open_common
 from .geospatial import open_gdal
 from .metadata import SpatialMetadata
 from .raster import ImageFileError, Raster, ReadOptions, translate_decoder_errors
 
 # The files that count as images in a directory. A file that is named is recognised by content.
-TIFF_SUFFIXES = {".tif", ".tiff", ".gtif", ".gtiff", ".btf", ".tf8", ".svs", ".ndpi", ".scn"}
-TIFF_SUFFIXES |= {".qptiff"}
+_SLIDE_SUFFIXES = {".svs", ".ndpi", ".scn", ".qptiff"}
+TIFF_SUFFIXES = {".tif", ".tiff", ".gtif", ".gtiff", ".btf", ".tf8"} | _SLIDE_SUFFIXES
 GIS_SUFFIXES = {".jp2", ".j2k", ".vrt", ".nc", ".nc4", ".img", ".bil", ".bip", ".bsq", ".ntf"}
-_PILLOW_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif"}
-_PILLOW_SUFFIXES |= {".avif", ".heic", ".heif", ".ppm", ".pgm"}
+_JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"}
+_PHOTOGRAPH_SUFFIXES = {".bmp", ".heic", ".heif", ".ppm", ".pgm"} | _JPEG_SUFFIXES
+_ANIMATION_SUFFIXES = {".png", ".webp", ".gif", ".avif"}
+_PILLOW_SUFFIXES = _PHOTOGRAPH_SUFFIXES | _ANIMATION_SUFFIXES
 _MRC_SUFFIXES = {".mrc", ".mrcs"}
 IMAGE_SUFFIXES = TIFF_SUFFIXES | GIS_SUFFIXES | _PILLOW_SUFFIXES | _MRC_SUFFIXES | {".h5", ".hdf5"}
 
@@ -40,6 +42,7 @@ _UNSUPPORTED_FORMATS = [
     ("NIfTI", rb".{344}n[+i]1\0", _BIO_FORMATS),
     ("NRRD", rb"NRRD000", _BIO_FORMATS),
     ("HDF4", rb"\x0e\x03\x13\x01", _GDAL),
+    ("an ENVI header", rb"ENVI\s", "name the data file beside it"),
     ("MrSID", rb"msid", _GDAL),
     ("PDF", rb"%PDF-", "extract its images with pdfimages"),
     ("GIMP XCF", rb"gimp xcf", "export it as PNG"),
@@ -107,7 +110,11 @@ def read_labels(path: PathLike) -> Array:
     The labels are a palette image's indices or a grey image's values. In a colour image each
     colour is a label, numbered from 1 in the order of its hexadecimal code.
     """
-    raster = open_raster(path)
+    return decode_labels(open_raster(path))
+
+
+def decode_labels(raster: Raster) -> Array:
+    """Return the labels of an opened label map, as `read_labels` defines them."""
     if raster.is_lossy:
         return _threshold_lossy_labels(raster)
     values = raster.read_samples().values
@@ -137,29 +144,21 @@ def open_stack(path: PathLike, options: ReadOptions | None = None) -> Raster:
     The formats that Pillow reads are decoded at once, and the others on demand.
     """
     options = options or ReadOptions()
-    raster = replace(_open_by_content(os.fspath(path), options), page=options.page or 1)
-    return replace(raster, reopen=_PageOpener(raster, options))
+    return replace(_open_by_content(os.fspath(path), options), page=options.page or 1)
+
+
+def is_stack(path: PathLike, options: ReadOptions) -> bool:
+    """Return whether the file has several pages, without decoding a photograph."""
+    suffix = Path(path).suffix.lower()
+    if suffix in _ANIMATION_SUFFIXES:
+        return is_animation(path)
+    return suffix not in _PHOTOGRAPH_SUFFIXES and open_stack(path, options).page_count > 1
 
 
 def split_variable(path: PathLike) -> tuple[Path, str | None]:
     """Split a path such as a.h5/group/image into the file and the variable inside it, if any."""
     file = next((parent for parent in Path(path).parents if parent.is_file()), None)
     return (Path(path), None) if file is None else (file, Path(path).relative_to(file).as_posix())
-
-
-class _PageOpener:
-    """Opens the pages outside the array of `raster`, and keeps the last array for its others."""
-
-    def __init__(self, raster: Raster, options: ReadOptions) -> None:
-        self._last, self._options, self._file_metadata = raster, options, raster.metadata
-
-    def __call__(self, page: int, metadata: SpatialMetadata) -> Raster:
-        """Return `page`, which keeps `metadata` if the caller has replaced the file's own."""
-        raster = self._last
-        if not (samples := raster.samples.shift_page(page - raster.page)):
-            raster = self._last = open_stack(raster.name, self._options._replace(page=page))
-        metadata = raster.metadata if metadata == self._file_metadata else metadata
-        return replace(raster, samples=samples or raster.samples, page=page, metadata=metadata)
 
 
 def _open_by_content(name: str, options: ReadOptions) -> Raster:

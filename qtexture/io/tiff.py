@@ -2,8 +2,13 @@
 
 import math
 import os
+import threading
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
 from xml.etree import ElementTree
@@ -22,7 +27,14 @@ from .array_formats import (
 )
 from .geospatial import has_sidecar, open_dataset_raster, read_georeferencing
 from .metadata import INCH, NO_UNIT, SpatialMetadata, StackAxis, resolve_orientation
-from .raster import ImageFileError, Raster, ReadOptions, check_decoded_size, get_page_index
+from .raster import (
+    ImageFileError,
+    PageOpener,
+    Raster,
+    ReadOptions,
+    check_decoded_size,
+    get_page_index,
+)
 from .units import PixelSize, create_pixel_size
 
 _COLOR_MODELS: dict[int, Any] = {
@@ -40,48 +52,115 @@ _MAX_IN_MEMORY_BYTES = 2**26  # a larger series is read by window
 
 def open_tiff(name: str, options: ReadOptions) -> Raster:
     """Open the full-resolution image of a TIFF file, or the page of a stack that is chosen."""
-    with tifffile.TiffFile(name) as file:
-        if not file.pages:
-            raise ImageFileError(f"{name} is truncated or damaged: it has no page")
-        kind = "generic" if _has_appended_pages(file) else None
-        all_series = file.series(kind=kind)
-        series_index, axes, page_index, stack_axes = _choose_image(name, all_series, options)
-        series = all_series[series_index]
+    reader = _TiffReader(name, os.path.abspath(name), options)
+    raster = reader.open_page(options.page)
+    return replace(raster, reopen=PageOpener(reader.open_page, raster, options.page or 1))
+
+
+class _TiffReader:
+    """The series of a TIFF file, parsed once. The file is open only during a call."""
+
+    def __init__(self, name: str, path: str, options: ReadOptions) -> None:
+        self._name, self._path, self._options = name, path, options
+        self._lock = threading.Lock()
+        with tifffile.TiffFile(path) as file:
+            if not file.pages:
+                raise ImageFileError(f"{name} is truncated or damaged: it has no page")
+            self._file, self._kind = file, "generic" if _has_appended_pages(file) else None
+            self._series = list(file.series(kind=self._kind))
+            self._ome_pixels = _find_ome_pixels(file, self._series)
+            self._has_mask = any(series.keyframe.is_mask for series in self._series)
+            self._axes = _find_images(name, self._series, options)
+        self._image_indices = list(self._axes)
+        page_counts = (
+            math.prod(select_sizes(self._series[index].shape, axes, "p"))
+            for index, axes in self._axes.items()
+        )
+        self._page_offsets = list(accumulate(page_counts, initial=0))
+        self._has_one_shape = len({self._series[index].shape for index in self._axes}) == 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _TiffReader, (self._name, self._path, self._options)
+
+    def open_page(self, page_number: int | None) -> Raster:
+        """Open a page, counted from 1 through all series. None also checks the first series."""
+        page_index = get_page_index(self._name, self._page_offsets[-1], page_number)
+        position = bisect_right(self._page_offsets, page_index) - 1
+        series_index = self._image_indices[position]
+        with self._open_series(series_index) as series:
+            is_chosen_page = page_number is not None and self._page_offsets[-1] > 1
+            checks_first_only = is_chosen_page or series.dataoffset
+            _check_complete(self._name, [series.keyframe] if checks_first_only else list(series))
+            raster = self._open_samples(series_index, page_index - self._page_offsets[position])
+            raster = self._add_metadata(raster, series_index)
+        return raster.select_bands(self._options, is_alpha_declared=raster.is_premultiplied)
+
+    @contextmanager
+    def _open_series(self, series_index: int) -> Iterator[Any]:
+        with self._lock, self._file:  # which closes every file of a multi-file set
+            self._file.filehandle.open()
+            series = self._series[series_index]
+            series.keyframe.parent.filehandle.open()
+            yield series
+
+    def _open_samples(self, series_index: int, page_index: int) -> Raster:
+        name, series = self._name, self._series[series_index]
         page = series.keyframe
-        is_one_of_many = stack_axes and options.page is not None
-        _check_complete(name, [page] if is_one_of_many or series.dataoffset else list(series))
         has_gdal_metadata = (
-            any(code in page.tags for code in _GDAL_TAGS)
-            or any(each.keyframe.is_mask for each in all_series)
-            or has_sidecar(name)
+            any(code in page.tags for code in _GDAL_TAGS) or self._has_mask or has_sidecar(name)
         )
         is_first_page = series.size == page.size and page.index == 0
         if is_first_page and (has_gdal_metadata or _is_better_decoded_by_gdal(page)):
-            raster = open_dataset_raster(name)
-        else:
-            open_series = partial(_open_series, os.path.abspath(name), kind, series_index)
-            raster = _create_raster(name, series, open_series, axes, page_index)
-            if has_gdal_metadata:
-                raster = replace(raster, metadata=read_georeferencing(name))
+            return open_dataset_raster(name)
+        read_series = partial(self._read_series, series_index)
+        raster = _create_raster(name, series, read_series, self._axes[series_index], page_index)
+        return replace(raster, metadata=read_georeferencing(name)) if has_gdal_metadata else raster
 
-        ome_pixels = _find_ome_pixels(file, series, series_index)
-        metadata = _add_resolution(raster.metadata, file, series, ome_pixels)
+    def _add_metadata(self, raster: Raster, series_index: int) -> Raster:
+        file, series = self._file, self._series[series_index]
+        page, ome_pixels = series.keyframe, self._ome_pixels[series_index]
         container = "ome-tiff" if file.is_ome else "imagej" if file.is_imagej else None
-        metadata = replace(metadata, stack_axes=stack_axes, container=container)
+        metadata = replace(
+            _add_resolution(raster.metadata, file, series, ome_pixels),
+            stack_axes=self._get_stack_axes(series_index),
+            container=container,
+        )
         orientation = resolve_orientation(page.tags.valueof("Orientation"), metadata)
-        has_named_channels = file.is_ome or file.is_imagej
-        is_premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
+        has_named_channels = container is not None
         return replace(
             raster,
             alpha_band=None if has_named_channels else raster.alpha_band,
             bit_depth=raster.bit_depth or _get_significant_bits(series),
             band_names=_get_channel_names(series, ome_pixels) or raster.band_names,
-            is_premultiplied=is_premultiplied,
+            is_premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
             has_display_lut=has_named_channels or file.is_shaped,
             orientation=orientation,
             metadata=metadata.orient(orientation, raster.samples.shape),
             data_row_count=(file.fei_metadata or {}).get("Image", {}).get("ResolutionY"),
-        ).select_bands(options, is_alpha_declared=is_premultiplied)
+        )
+
+    def _get_stack_axes(self, series_index: int) -> tuple[StackAxis, ...]:
+        if not self._has_one_shape:
+            return (StackAxis("page", self._page_offsets[-1]),)
+        series, image_count = self._series[series_index], len(self._image_indices)
+        steps, units = series.coord_scales, series.coord_units
+        scales = {axis: (step, units.get(axis)) for axis, step in steps.items()}
+        axes = get_stack_axes(series.shape, self._axes[series_index], series.axes, scales)
+        return axes if image_count == 1 else (StackAxis("series", image_count), *axes)
+
+    def _read_series(self, series_index: int) -> Any:
+        """Return a series as a NumPy array if it is small, and otherwise as a Zarr array."""
+        if self._series[series_index].nbytes <= _MAX_IN_MEMORY_BYTES:
+            with self._open_series(series_index) as series:
+                return series.asarray()
+        import zarr
+
+        # The store opens and closes its file at any time, so it cannot share `self._file`.
+        with tifffile.TiffFile(self._path) as file:
+            series = file.series(kind=self._kind)[series_index]
+            # With one worker, it would decode in Zarr's I/O thread.
+            store = series.aszarr(level=0, maxworkers=max(2, os.process_cpu_count() or 1))
+            return zarr.open_array(store, mode="r")
 
 
 def _is_better_decoded_by_gdal(page: Any) -> bool:
@@ -101,30 +180,15 @@ def _has_appended_pages(file: Any) -> bool:
     return len(file.series) == len(file.pages) and len(file.series(kind="generic")) == 1
 
 
-def _choose_image(
-    name: str, all_series: Any, options: ReadOptions
-) -> tuple[int, str, int, tuple[StackAxis, ...]]:
-    """Return the series' index and axis codes, the page's index in it, and the stack's axes."""
+def _find_images(name: str, all_series: list[Any], options: ReadOptions) -> dict[int, str]:
+    """Return the axis codes by series index, without masks and thumbnails."""
     images = {i: series for i, series in enumerate(all_series) if not series.keyframe.is_mask}
     largest = max(images.values(), key=lambda series: math.prod(_get_page_shape(series)))
-    axes = {
+    return {
         index: _resolve_series_axes(name, series, options)
         for index, series in images.items()
         if series is largest or not _is_thumbnail(series, largest)
     }
-    counts = [math.prod(select_sizes(images[i].shape, codes, "p")) for i, codes in axes.items()]
-    page_index = get_page_index(name, sum(counts), options.page)
-    position = int(np.searchsorted(np.cumsum(counts), page_index, side="right"))
-    index = list(axes)[position]
-    series = images[index]
-    steps, units = series.coord_scales, series.coord_units
-    scales = {axis: (step, units.get(axis)) for axis, step in steps.items()}
-    stack_axes = get_stack_axes(series.shape, axes[index], series.axes, scales)
-    if len({images[i].shape for i in axes}) > 1:
-        stack_axes = (StackAxis("page", sum(counts)),)
-    elif len(axes) > 1:
-        stack_axes = (StackAxis("series", len(axes)), *stack_axes)
-    return index, axes[index], page_index - sum(counts[:position]), stack_axes
 
 
 def _resolve_series_axes(name: str, series: Any, options: ReadOptions) -> str:
@@ -166,7 +230,7 @@ def _check_complete(name: str, pages: list[Any]) -> None:
             )
 
 
-def _create_raster(name: str, series: Any, open_series: Any, axes: str, page_index: int) -> Raster:
+def _create_raster(name: str, series: Any, read_series: Any, axes: str, page_index: int) -> Raster:
     page = series.keyframe
     if page.photometric not in _COLOR_MODELS or page.dtype is None:
         kind = getattr(page.photometric, "name", page.photometric)
@@ -176,7 +240,7 @@ def _create_raster(name: str, series: Any, open_series: Any, axes: str, page_ind
         open_array = partial(map_array, path, dtype, series.dataoffset, series.shape)
         chunk_sizes = {}
     else:
-        open_array = open_series
+        open_array = read_series
         height, width = page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
         chunk_sizes = {"y": height, "x": width}
     chunks = [chunk_sizes.get(axis, 1) for axis in axes]
@@ -208,25 +272,12 @@ def _create_raster(name: str, series: Any, open_series: Any, axes: str, page_ind
     )
 
 
-def _open_series(path: str, kind: str | None, series_index: int) -> Any:
-    """Return a series as a NumPy array if it is small, and otherwise as a Zarr array."""
-    with tifffile.TiffFile(path) as file:
-        series = file.series(kind=kind)[series_index]
-        if series.nbytes <= _MAX_IN_MEMORY_BYTES:
-            return series.asarray()
-        import zarr
-
-        # The store reopens the file to read. With one worker, it would decode in Zarr's I/O thread.
-        store = series.aszarr(level=0, maxworkers=max(2, os.process_cpu_count() or 1))
-        return zarr.open_array(store, mode="r")
-
-
-def _find_ome_pixels(file: Any, series: Any, series_index: int) -> Any:
-    """Return the `Pixels` element of the OME-XML that describes `series`, or None."""
-    if series.kind != "ome":
-        return None
-    elements = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")
-    return elements[series_index] if len(elements) == len(file.series) else None
+def _find_ome_pixels(file: Any, all_series: list[Any]) -> list[Any]:
+    """Return, for each series, the `Pixels` element of the OME-XML that describes it, or None."""
+    elements = []
+    if all_series[0].kind == "ome":
+        elements = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")
+    return elements if len(elements) == len(all_series) else [None] * len(all_series)
 
 
 def _get_channel_names(series: Any, ome_pixels: Any) -> tuple[str, ...]:

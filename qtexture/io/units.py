@@ -3,19 +3,39 @@
 import re
 from typing import NamedTuple
 
-METRES_PER_UNIT = {
-    **{"pm": 1e-12, "Å": 1e-10, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "dm": 0.1},
-    **{"m": 1.0, "km": 1e3, "in": 0.0254, "ft": 0.3048},
-}
-SECONDS_PER_UNIT = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
+# The symbol, the name in OME-NGFF, and the size in metres or seconds.
+_LENGTH_UNITS = [
+    ("pm", "picometer", 1e-12),
+    ("Å", "angstrom", 1e-10),
+    ("nm", "nanometer", 1e-9),
+    ("µm", "micrometer", 1e-6),
+    ("mm", "millimeter", 1e-3),
+    ("cm", "centimeter", 1e-2),
+    ("dm", "decimeter", 0.1),
+    ("m", "meter", 1.0),
+    ("km", "kilometer", 1e3),
+    ("in", "inch", 0.0254),
+    ("ft", "foot", 0.3048),
+]
+_TIME_UNITS = [
+    ("ns", "nanosecond", 1e-9),
+    ("µs", "microsecond", 1e-6),
+    ("ms", "millisecond", 1e-3),
+    ("s", "second", 1.0),
+    ("min", "minute", 60.0),
+    ("h", "hour", 3600.0),
+    ("d", "day", 86400.0),
+]
+METRES_PER_UNIT = {symbol: size for symbol, _, size in _LENGTH_UNITS}
+SECONDS_PER_UNIT = {symbol: size for symbol, _, size in _TIME_UNITS}
+UNIT_NAMES = {symbol: name for symbol, name, _ in _LENGTH_UNITS + _TIME_UNITS}
+# By lower-case spelling. ImageJ escapes the characters outside ASCII.
 _UNIT_SYNONYMS = {
-    **dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "micrometer"), "µm"),
-    **dict.fromkeys(("å", "\\u00c5", "\\u212b", "angstrom"), "Å"),
-    **{"picometer": "pm", "nanometer": "nm", "millimeter": "mm", "centimeter": "cm"},
-    **{"decimeter": "dm", "meter": "m", "kilometer": "km"},
-    **{"inch": "in", "inches": "in", "foot": "ft", "feet": "ft"},
-    **{"nanosecond": "ns", "microsecond": "µs", "millisecond": "ms", "second": "s"},
-    **{"minute": "min", "hour": "h", "day": "d"},
+    **{name: symbol for symbol, name in UNIT_NAMES.items()},
+    **dict.fromkeys(("um", "μm", "\\u00b5m", "micron"), "µm"),
+    **dict.fromkeys(("å", "\\u00c5", "\\u212b"), "Å"),
+    "inches": "in",
+    "feet": "ft",
 }
 
 

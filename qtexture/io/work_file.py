@@ -107,6 +107,10 @@ class WorkDirectory:
             path.unlink(missing_ok=True)
             del self._stamps[path]
 
+    def list_files(self) -> list[Path]:
+        """Return the files that this object has read or written."""
+        return list(self._stamps)
+
     def _check_replaceable(self, paths: set[Path]) -> None:
         if not self._stamps and any(self.path.glob("[!.]*")):
             raise ValueError(f"{self.path} holds other files: choose a new or empty directory")

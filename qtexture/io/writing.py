@@ -1,6 +1,5 @@
 """Write label maps, float maps, overlays and tables, each atomically and with a signature."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from .._core.validation import validate_labels
 from .atomic import PathLike, atomic_write, attribute_errors, check_directory
 from .chunks import ChunkSpool, MapLayout
 from .geospatial import create_sidecars
+from .listing import InputFiles
 from .map_formats import write_npy, write_tiff, write_zarr
 from .metadata import CENTIMETRE, NO_UNIT, SpatialMetadata
 from .overwriting import OutputKind, check_replaceable, get_signature, replace_raster
@@ -73,12 +73,10 @@ def write_labels(
     """
     file_format, array = get_output_format(path, "labels"), np.asarray(labels)
     is_stack = array.ndim > 2 and array.size > 0
-    array = validate_labels(array.reshape(-1, array.shape[-1]) if is_stack else array).reshape(
-        array.shape
-    )
-    is_path = isinstance(like, str | os.PathLike) and os.path.exists(like)
-    if is_path and os.path.exists(path) and os.path.samefile(path, like):  # type: ignore[arg-type]
-        raise ValueError(f"path {path} is the image itself, which is never overwritten")
+    rows = array.reshape(-1, array.shape[-1]) if is_stack else array
+    array = validate_labels(rows).reshape(array.shape)
+    if not isinstance(like, SpatialMetadata):
+        InputFiles([like]).check_output(path)
     if file_format != "npy":
         array = array.astype(np.min_scalar_type(array.max()), copy=False)
     write_array(path, "labels", array, read_metadata(like), class_colors, force)

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from .._core.arrays import Array
-from .._core.palette import Color, get_label_colors
+from .._core.palette import Color, complete_class_names, get_label_colors
 from .._core.validation import ParameterError
 from .._core.windows import Window, get_full_window, get_relative_window, get_window_shape
 from ..inputs import select_training_planes
@@ -46,8 +46,8 @@ class Legend:
 
     def add_classes(self, numbers: Iterable[int]) -> None:
         """Give each of `numbers` the default name and colour, unless it has its own."""
-        for number in numbers:
-            self.names.setdefault(number, f"class {number}")
+        for number, name in complete_class_names(self.names, numbers).items():
+            self.names[number] = name
             self.colors.setdefault(number, tuple(get_label_colors(np.array([number]))[0].tolist()))
 
 
@@ -84,7 +84,8 @@ class Classifier:
         self.legend, self.get_model = legend, cache(create_model)
         self.validate = validate and cache(validate)  # None without markers
         self.training_planes = list(training_planes)  # those of the controller's session
-        self._tiles: dict[object, Maps] = {}  # those of the latest call of `predict`
+        # The tiles of the latest call of `predict`, by plane, outputs and window.
+        self._tiles: dict[tuple[Plane, tuple[str, ...], Window], Maps] = {}
 
     def select_window(self, plane: Plane, visible: Window) -> Window:
         """Return the whole plane, or if it is large, the tiles around the centre of `visible`."""
@@ -102,25 +103,26 @@ class Classifier:
         source = plane.open_source()
         predictor = self.get_model().create_predictor(source)
         windows = [each for each in plan_tiles(source, predictor) if _intersects(each, window)]
-        cached = self._tiles
-        tiles = {each: cached.get((plane, outputs, each)) for each in windows}
-        missing = [each for each, maps in tiles.items() if maps is None]
+        previous = self._tiles
+        keys = {each: (plane, outputs, each) for each in windows}
+        tiles = {key: previous[key] for key in keys.values() if key in previous}
+        missing = [each for each, key in keys.items() if key not in tiles]
         for tile in predict_tiles(source, predictor, outputs, missing):
-            tiles[tile.window] = _reduce_maps(tile.maps)
-        self._tiles = {(plane, outputs, each): maps for each, maps in tiles.items() if maps}
+            tiles[keys[tile.window]] = _reduce_maps(tile.maps)
+        self._tiles = tiles
         joined: Maps = {}
-        for each, maps in tiles.items():
-            for name, values in (maps or {}).items():
-                # The type is set by all classes, of which a tile may lack the highest.
-                dtype = self.label_dtype if name == "labels" else values.dtype
-                joined.setdefault(name, np.empty(get_window_shape(window), dtype))
+        for each, key in keys.items():
+            for name, values in tiles[key].items():
+                if name not in joined:
+                    dtype = self.label_dtype if name == "labels" else values.dtype
+                    joined[name] = np.empty(get_window_shape(window), dtype)
                 joined[name][get_relative_window(each, window)] = values
         return joined
 
     @property
     def label_dtype(self) -> np.dtype[Any]:
         """The smallest type. napari draws 8- and 16-bit labels through a fast lookup table."""
-        return np.min_scalar_type(max(dict(self.legend.names)))
+        return np.min_scalar_type(max(self.legend.names.copy()))  # Qt's thread may add a class
 
 
 class Result(NamedTuple):

@@ -94,19 +94,18 @@ class Entry:
         """Return the pixels. The object stays the same until they change."""
         raster = self.open_raster()
         geometry = None if self.is_file else self.get_geometry()
-        metadata = raster.metadata if raster else SpatialMetadata()
-        metadata = metadata.calibrate(geometry.pixel_size if geometry else None)
+        pixel_size = geometry.pixel_size if geometry else None
         if text := self.settings["pixel_size"].strip():
-            if (pixel_size := parse_pixel_size(text)) is None:
+            pixel_size = parse_pixel_size(text)
+            if pixel_size is None:
                 raise ParameterError("pixel size", f"must be like 0.5um or 0.5x0.6um, not {text!r}")
-            metadata = metadata.calibrate(pixel_size)
-        key = geometry, metadata.pixel_size, self._reads_file()
+        key = geometry, pixel_size, self._reads_file()
         if self._stack is None or key != self._stack_key or self.mask is not self._stack.mask:
             if raster and self._reads_file():
-                raster = replace(raster, metadata=metadata)
-                self._stack = create_file_stack(self.label, raster, self.mask)
+                self._stack = create_file_stack(self.label, raster.calibrate(pixel_size), self.mask)
             else:
                 assert geometry is not None
+                metadata = (raster.metadata if raster else SpatialMetadata()).calibrate(pixel_size)
                 self._stack = create_layer_stack(self.label, geometry, metadata, self.mask)
             self._stack_key = key
         return self._stack

@@ -1,4 +1,7 @@
-"""Write the results of every page of an image, with one page in memory at a time."""
+"""Write the results of every page of an image, with one page in memory at a time.
+
+An existing file is replaced, because the file dialog has asked the user.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -26,7 +29,7 @@ def export_model(path: str, result: Result) -> None:
         model,
         class_names={number: legend.names[number] for number in classes},
         class_colors={number: legend.colors[number] for number in classes},
-    ).save(path)
+    ).save(path, force=True)
 
 
 def export_areas(path: str, result: Result) -> None:
@@ -46,7 +49,13 @@ def export_polygons(path: str, result: Result, min_area: int) -> None:
     stack, legend = result.plane.stack, result.legend
     window = get_full_window(stack.shape)
     with open_polygon_writer(
-        path, stack.shape, stack.metadata, legend.names, legend.colors, min_area=min_area
+        path,
+        stack.shape,
+        stack.metadata,
+        legend.names,
+        legend.colors,
+        force=True,
+        min_area=min_area,
     ) as writer:
         for plane, labels in _iterate_labels(result):
             if stack.stack_shape:
@@ -58,7 +67,9 @@ def export_labels(path: str, result: Result) -> None:
     """Write the labels with the image's axes and calibration."""
     stack, dtype = result.plane.stack, result.maps["labels"].dtype
     shape, colors = stack.stack_shape + stack.shape, dict(result.legend.colors)
-    with open_map_writer(path, "labels", shape, dtype, stack.metadata, colors) as writer:
+    with open_map_writer(
+        path, "labels", shape, dtype, stack.metadata, colors, force=True
+    ) as writer:
         for _, labels in _iterate_labels(result):
             writer.add_plane(labels)
 
@@ -70,7 +81,7 @@ def _export_table(path: str, result: Result, measure: Callable[..., pd.DataFrame
         if stack.stack_shape:
             table.insert(0, "page", plane.page)
         tables.append(add_physical_columns(table, stack.metadata))
-    write_table(path, pd.concat(tables))
+    write_table(path, pd.concat(tables), force=True)
 
 
 def _iterate_labels(result: Result) -> Iterator[tuple[Plane, Array]]:

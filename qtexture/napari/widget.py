@@ -12,7 +12,7 @@ from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import QFileDialog, QLabel, QMessageBox
 
 from .._core.windows import get_full_window, get_window_shape
-from ..io.listing import list_images
+from ..io.listing import InputFiles, list_images
 from ..methods import METHODS
 from . import assessment, exports
 from .controller import Controller, Legend, Options, Result
@@ -376,6 +376,7 @@ class SegmentationWidget(Controls):
             return partial(self.status_label.setText, f"Saved {path}")
 
         if path := QFileDialog.getSaveFileName(self, "Export", file_name, file_filter)[0]:
+            InputFiles(self.workspace.list_files()).check_output(path)
             self._submit(f"export {path}", export=export)
 
     def _save_model(self) -> None:
@@ -407,7 +408,7 @@ class SegmentationWidget(Controls):
         self.workspace.show_result(entry, result)
         if result is None:
             legend = self.workspace.legend
-        elif previous is not None and previous.classifier is result.classifier is not None:
+        elif previous and result.classifier and previous.classifier is result.classifier:
             legend = self.table.legend  # "Add class" may have switched to the markers' classes
         else:
             legend = result.legend

@@ -267,6 +267,12 @@ class Workspace:
 
     # Saved work
 
+    def list_files(self) -> list[Path | str | None]:
+        """Return the paths of the images, the layers and the saved work; None for an array."""
+        paths: list[Path | str | None] = [entry.path for entry in self.entries]
+        paths += [layer.source.path for layer in self._viewer.layers]
+        return [*paths, *(self.directory.list_files() if self.directory else ())]
+
     def has_unsaved_markers(self) -> bool:
         """Return whether there are markers, and they or their classes differ from the saved."""
         is_marked = any(entry.markers for entry in self.entries)

@@ -39,6 +39,7 @@ MAIN = "import sys; from qtexture.cli import main; sys.exit(main())"
         ("segment a.vrt -o scans/a.png --force", 1, "never overwritten"),
         ("segment scans -o out --table scans/c.png --force", 1, "never overwritten"),
         ("segment scans/a.png -o a.png --table t.csv --ignore-class x", 1, "--ignore-class must"),
+        ("segment scans -o out --classes 2 --table t.csv --ignore-class 3", 1, "3 is not one of"),
         ("segment scans/a.png -o a.png --split-objects", 2, "--split-objects needs --objects"),
         ("segment scans/a.png -o a.png --model m --normalize", 2, "cannot go with --model"),
         ("compare scans/a.png --model m", 2, "-o is required"),
@@ -88,6 +89,48 @@ def test_error_is_one_line_and_changes_no_file(capsys, command, exit_code, cause
     (line,) = capsys.readouterr().err.splitlines()
     assert re.match(f"qtexture: error: .*{cause}", line)
     assert read_files() == expected
+
+
+@pytest.mark.parametrize(
+    "arguments, part",
+    [
+        ("0.ome.tif", "1.ome.tif"),
+        ("a.img", "a.hdr"),
+        ("scans/a.png", "scans/a.pgw"),
+        ("scans/a.png --mask b.vrt", "scans/b.png"),
+        ("scans/a.png --markers a.shp", "a.dbf"),
+    ],
+)
+def test_force_replaces_no_part_of_an_input(capsys, arguments, part):
+    planes = "".join(
+        f'<TiffData FirstC="{index}"><UUID FileName="{index}.ome.tif">{index}</UUID></TiffData>'
+        for index in range(2)
+    )
+    for index in range(2):
+        description = f"<OME><Image><Pixels>{planes}</Pixels></Image></OME>"
+        tifffile.imwrite(f"{index}.ome.tif", IMAGES[index], description=description, metadata=None)
+    rasterio.shutil.copy("scans/a.png", "a.img", driver="ENVI")
+    rasterio.shutil.copy("scans/b.png", "b.vrt", driver="VRT")
+    for name in "a.shp", "a.dbf", "scans/a.pgw":
+        Path(name).write_text("unread")
+    expected = Path(part).read_bytes()
+    assert run_command(f"segment {arguments} -o out --table {part} --force") == 1
+    assert f"{part} is an input" in capsys.readouterr().err
+    assert Path(part).read_bytes() == expected
+
+
+def test_envi_header_is_not_called_damaged(capsys):
+    rasterio.shutil.copy("scans/a.png", "a.img", driver="ENVI")
+    assert run_command("segment a.hdr -o a.png") == 1
+    assert "(an ENVI header): name the data file" in capsys.readouterr().err
+
+
+def test_images_of_one_name_do_not_share_markers(capsys):
+    for directory in "day2", "markers":
+        os.mkdir(directory)
+        Image.fromarray(IMAGES[1]).save(f"{directory}/a.png")
+    assert run_command("fit scans day2 --markers markers -o a.model") == 1
+    assert "could be the markers of scans/a.png or of day2/a.png" in capsys.readouterr().err
 
 
 def test_full_disk_is_attributed_to_the_output(capsys, monkeypatch):

@@ -122,3 +122,17 @@ def test_compare_scores_a_model_by_class_number(capsys, is_colored):
     Image.fromarray(np.where(MOSAICS[1].truth > 1, 255, 0).astype(np.uint8)).save("truth.png")
     assert run_command("compare scans/b.png --model model --truth truth.png -o panel.png") == 1
     assert "class numbers [1, 2, 3]" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "names, expected",
+    [("a,b", ["a", "b"]), ("a,c", ["a", "c"]), ("1=b,2=a", ["b", "a"]), ("b,a", None)],
+)
+def test_class_names_rename_the_classes_of_a_model(capsys, names, expected):
+    assert run_command("fit scans/a.png --class-names a,b -o a.model") == 0
+    options = f"--model a.model --class-names {names} --table a.csv"
+    exit_code = run_command(f"segment scans/a.png -o a.png {options}")
+    if expected is None:
+        assert exit_code == 1 and "cannot change the number of 'b'" in capsys.readouterr().err
+    else:
+        assert exit_code == 0 and pd.read_csv("a.csv")["name"].tolist() == expected

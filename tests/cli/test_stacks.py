@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import qtexture as qt
 from tests.cli.helpers import IMAGES, MOSAICS, TEXTURES, create_markers, run_command
@@ -103,3 +104,19 @@ def test_memory_does_not_grow_with_the_page_count(monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 25 * STACK[0].nbytes
+
+
+def test_animated_png_in_a_directory_is_named_as_a_stack():
+    first, *others = map(Image.fromarray, IMAGES)
+    first.save("movie.png", save_all=True, append_images=others)
+    assert run_command("segment movie.png -o out") == 0
+    assert run_command("segment movie.png -o out --page 2") == 0
+    assert sorted(os.listdir("out")) == ["movie_labels.tif", "movie_page2_labels.png"]
+
+
+def test_compare_takes_the_page_of_a_truth_stack(capsys):
+    tifffile.imwrite("a.tif", np.stack(IMAGES), photometric="rgb", metadata={"axes": "ZYXS"})
+    assert run_command("fit a.tif -o a.model") == 0
+    assert run_command("segment a.tif --model a.model -o truth.tif") == 0
+    assert run_command("compare a.tif --page 2 --model a.model --truth truth.tif") == 0
+    assert "accuracy 1.000" in capsys.readouterr().out

@@ -1,10 +1,12 @@
-"""Write georeferenced and GeoJSON test files."""
+"""Write georeferenced and GeoJSON test files, and read markers."""
 
 import json
 
 import numpy as np
 import rasterio
 import shapely
+
+from qtexture.io.markers import MarkerFile
 
 UTM_TRANSFORM = rasterio.Affine(2, 0, 500_000, 0, -3, 4_000_000)
 
@@ -30,3 +32,8 @@ def write_geojson(path, features, crs=None):
     if crs:
         document["crs"] = {"type": "name", "properties": {"name": crs}}
     path.write_text(json.dumps(document))
+
+
+def read_markers(path, image, class_field=None):
+    """Return the markers of the page `image`."""
+    return MarkerFile(path, class_field).read(image)[image.page]

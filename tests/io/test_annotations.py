@@ -18,11 +18,11 @@ from rasterio.rpc import RPC
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
 import qtexture as qt
-from qtexture.io.markers import MarkerFile, number_markers, read_markers
+from qtexture.io.markers import MarkerFile, number_markers
 from qtexture.io.masks import open_mask
 from qtexture.io.metadata import apply_orientation
 from qtexture.io.reading import open_raster
-from tests.io.files import UTM_TRANSFORM, write_gdal, write_geojson
+from tests.io.files import UTM_TRANSFORM, read_markers, write_gdal, write_geojson
 
 BOXES = [shapely.box(5, 10, 20, 30), shapely.box(30, 2, 45, 12)]
 EXPECTED = np.zeros((40, 50), np.uint8)
@@ -311,7 +311,7 @@ NESTED = '{"type": "GeometryCollection", "geometries": [' * 2000 + "]}" * 2000
         ("a.geojson", '{"type": "Point", "coordinates": [1e300, 0]}', "has a coordinate"),
         ("a.json", '{"images": [], "annotations": []}', 'neither "features" nor "shapes"'),
         ("a.shp", "<OGRVRTDataSource/>", "signature is missing"),
-        ("a.zip", "text", "is not valid ImageJ"),
+        ("a.zip", "text", "is not valid zipped Shapefile or ImageJ"),
         ("a.roi", "text", "is not valid ImageJ"),
     ],
     ids=range(7),
@@ -330,3 +330,27 @@ def test_huge_annotations_are_refused_unread(tmp_path, image, monkeypatch):
     for name in "a.geojson", "a.zip":
         with pytest.raises(ValueError, match=f"{name} holds 2 MB, past the limit of 1 MB"):
             read_markers(tmp_path / name, image)
+
+
+def test_zipped_shapefile_equals_the_unpacked_one(tmp_path, geotiff):
+    boxes = [shapely.box(500_010 + x, 3_999_950, 500_020 + x, 3_999_990) for x in (0, 30)]
+    fields = [np.array(["crop", "road"], object)], ["class"]
+    options = {"geometry_type": "Polygon", "crs": "EPSG:32633"}
+    pyogrio.raw.write(tmp_path / "cover.shp", shapely.to_wkb(boxes), *fields, **options)
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for path in tmp_path.glob("cover.*"):
+            archive.write(path, f"export/{path.name}")
+        archive.writestr("__MACOSX/export/._cover.shp", "metadata")
+    found, expected = (read_markers(tmp_path / name, geotiff) for name in ("a.zip", "cover.shp"))
+    assert found.classes == expected.classes and len(found.classes) == 2
+    assert (found.indices != expected.indices).nnz == 0
+
+    with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
+        archive.write(tmp_path / "cover.shp", "other.shp")
+    for layer in "first", "second":
+        pyogrio.raw.write(
+            tmp_path / "a.gpkg", shapely.to_wkb(boxes), *fields, layer=layer, **options
+        )
+    for name in "a.zip", "a.gpkg":
+        with pytest.raises(ValueError, match=f"{name} has the layers .*: export one"):
+            read_markers(tmp_path / name, geotiff)

@@ -11,10 +11,10 @@ from rasterio import warp
 from scipy.ndimage import maximum_filter
 
 import qtexture as qt
-from qtexture.io.markers import MarkerClass, number_markers, read_markers
+from qtexture.io.markers import MarkerClass, number_markers
 from qtexture.io.masks import open_mask
 from qtexture.io.reading import open_raster
-from tests.io.files import UTM_TRANSFORM, write_gdal, write_geojson
+from tests.io.files import UTM_TRANSFORM, read_markers, write_gdal, write_geojson
 
 DISC = np.hypot(*(np.indices((80, 96)) - 40)) < 30
 WHITE_DISC = DISC.astype(np.uint8) * 255

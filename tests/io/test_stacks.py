@@ -2,8 +2,10 @@
 
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import imagecodecs
 import mrcfile
 import numpy as np
 import pytest
@@ -15,13 +17,14 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from qtexture._core.windows import get_full_window
-from qtexture.io.markers import MarkerFile, number_markers, read_markers
+from qtexture.io.markers import MarkerFile, number_markers
 from qtexture.io.masks import open_mask
 from qtexture.io.metadata import StackAxis
 from qtexture.io.polygons import open_polygon_writer, trace_regions
 from qtexture.io.raster import ReadOptions
 from qtexture.io.reading import open_raster, open_stack
 from qtexture.io.units import PixelSize
+from tests.io.files import read_markers
 
 PAGES = np.random.default_rng(0).integers(1, 256, (6, 40, 50), np.uint8)
 HYPERSTACK = PAGES.reshape(2, 3, 40, 50)
@@ -84,7 +87,7 @@ def test_every_page_is_reached_from_any_other(tmp_path, name):
     write_file(tmp_path / name)
     stack = open_stack(tmp_path / name, ReadOptions(page=2))
     assert (stack.stack_axes, stack.page, stack.page_count) == (expected_axes, 2, 6)
-    stack = replace(stack, metadata=stack.metadata.calibrate(PixelSize(2, 3, "m")))
+    stack = stack.calibrate(PixelSize(2, 3, "m"))
     for page, expected in enumerate(PAGES, 1):
         raster = pickle.loads(pickle.dumps(stack.select_page(page)))
         assert (raster.page, raster.pixel_size) == (page, (3, 2))
@@ -93,7 +96,7 @@ def test_every_page_is_reached_from_any_other(tmp_path, name):
         stack.select_page(7)
 
 
-@pytest.mark.parametrize("name", ["imagej.tif", "a.ome.tif", "appended.tif"])
+@pytest.mark.parametrize("name", ["imagej.tif", "a.ome.tif", "appended.tif", "series.ome.tif"])
 def test_pages_do_not_parse_the_file_again(tmp_path, monkeypatch, name):
     STACKS[name][0](tmp_path / name)
     stack = open_stack(tmp_path / name)
@@ -113,6 +116,34 @@ def test_another_series_is_parsed_once_and_has_its_own_pixel_size(tmp_path, monk
     assert second.select_page(1).pixel_size == pytest.approx((1e-6, 1e-6))
     monkeypatch.delattr(tifffile, "TiffFile")
     assert_array_equal(stack.select_page(6).read().values[..., 0], PAGES[5])
+
+
+def test_compressed_series_are_read_on_threads_without_parsing_again(tmp_path, monkeypatch):
+    with tifffile.TiffWriter(tmp_path / "a.tif", ome=True) as file:
+        for page in PAGES:
+            file.write(page, compression="zlib")
+    stack = open_stack(tmp_path / "a.tif")
+    monkeypatch.delattr(tifffile, "TiffFile")
+    with ThreadPoolExecutor(4) as executor:
+        images = executor.map(lambda page: stack.select_page(page).read(), [*range(1, 7)] * 20)
+        assert_array_equal([image.values[..., 0] for image in images], [*PAGES] * 20)
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.png"])
+def test_animation_is_decoded_in_one_pass(tmp_path, monkeypatch, name):
+    write_animation(tmp_path / name)
+    stack = open_stack(tmp_path / name)
+    stack.select_page(2)
+    monkeypatch.delattr(Image, "open")
+    for page in 3, 4, 6, 2:
+        assert_array_equal(stack.select_page(page).read().values[..., 0], PAGES[page - 1])
+
+
+def test_each_frame_of_a_16_bit_animation_has_its_own_values(tmp_path):
+    frames = PAGES * np.uint16(251)
+    (tmp_path / "a.png").write_bytes(imagecodecs.apng_encode(frames, photometric=0))
+    stack = open_stack(tmp_path / "a.png")
+    assert_array_equal([stack.select_page(k).read().values[..., 0] for k in range(1, 7)], frames)
 
 
 def test_stack_with_a_truncated_page_is_refused(tmp_path):

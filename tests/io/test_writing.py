@@ -127,6 +127,13 @@ def test_table_replaces_only_an_unedited_table(tmp_path, edit):
     write_table(path, table, force=True)
 
 
+def test_table_in_the_released_format_is_replaced(tmp_path):
+    header = '"file","label","name","area","share","pieces","area_m2","physical_area","area_unit"'
+    (tmp_path / "a.csv").write_text(f'{header},"mean_band_1"\n', "utf-8-sig", newline="")
+    write_table(tmp_path / "a.csv", qt.summarize(LABELS))
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "a.csv"), qt.summarize(LABELS))
+
+
 def test_replacing_a_raster_removes_its_stale_sidecars(tmp_path):
     qt.write_labels(tmp_path / "a.tif", LABELS)
     for name in "a.tif.ovr", "a.tif.aux.xml", "a.tif.msk", "a.tfw", "a.wld", "a.png.ovr":
@@ -187,7 +194,8 @@ def test_zarr_labels_of_an_ome_zarr_image_are_valid_ngff(tmp_path, labels):
     ngff_zarr = pytest.importorskip("ngff_zarr")
     scale = dict([("z", 2.0), ("y", 0.5), ("x", 0.25)][-labels.ndim :])
     units = dict.fromkeys(scale, "micrometer")
-    image = ngff_zarr.to_ngff_image(labels, dims=list(scale), scale=scale, axes_units=units)
+    translation = {axis: 100 * step - 7 for axis, step in scale.items()}
+    image = ngff_zarr.to_ngff_image(labels, list(scale), scale, translation, axes_units=units)
     ngff_zarr.to_ngff_zarr(str(tmp_path / "a.ome.zarr"), ngff_zarr.to_multiscales(image, []))
     for _ in range(2):
         qt.write_labels(tmp_path / "labels.zarr", labels, like=tmp_path / "a.ome.zarr")
@@ -195,7 +203,7 @@ def test_zarr_labels_of_an_ome_zarr_image_are_valid_ngff(tmp_path, labels):
     for model in "image", "label":
         ngff_zarr.validate(attributes, "0.5", model)
     (result,) = ngff_zarr.from_ngff_zarr(str(tmp_path / "labels.zarr")).images
-    assert (result.scale, result.axes_units) == (scale, units)
+    assert (result.scale, result.translation, result.axes_units) == (scale, translation, units)
     assert_array_equal(result.data, labels)
 
 

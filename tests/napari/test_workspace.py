@@ -8,6 +8,7 @@ from PIL import Image
 
 import qtexture as qt
 from qtexture.cli import main
+from qtexture.io.overwriting import is_result
 from qtexture.session import FitSession
 from qtexture.validation import ACCURACY_CAVEAT
 
@@ -138,15 +139,28 @@ def test_work_on_an_array_reopens_with_its_mask_and_pixel_size(driver, notificat
     assert (labels == 0).any() and driver.read_areas() == areas
 
 
-def test_saving_and_exporting_never_replace_other_files(driver, directory, notifications):
+def test_saving_and_exporting_never_replace_an_input(driver, directory, notifications):
     before = {path: path.read_bytes() for path in directory.iterdir()}
     driver.paint_two_classes()
     driver.click("save_work", directory)
     assert "holds other files" in notifications.pop()
     driver.click("labels", directory / "b.png")
-    assert "b.png exists" in notifications.pop()
+    assert "b.png is an input" in notifications.pop()
     assert {path: path.read_bytes() for path in directory.iterdir()} == before
     assert driver.widget.workspace.has_unsaved_markers()
+
+
+def test_export_replaces_a_confirmed_file_but_no_saved_markers(
+    driver, directory, tmp_path, notifications
+):
+    driver.paint_two_classes()
+    for name in "labels.png", "areas.csv", "objects.csv", "polygons.json", "save_model.model":
+        (path := tmp_path / name).write_text("the dialog has asked")
+        driver.click(path.stem, path)
+        assert is_result(path)
+    driver.click("save_work", tmp_path / "work")
+    driver.click("labels", tmp_path / "work/a.png.tif")
+    assert "a.png.tif is an input" in notifications.pop()
 
 
 def test_closing_with_unsaved_strokes_asks_first(driver, directory, tmp_path, monkeypatch):
