@@ -15,6 +15,7 @@ from ..io.overwriting import is_result
 from ..io.raster import Raster, ReadOptions
 from ..io.reading import IMAGE_SUFFIXES, is_stack, is_zarr, open_stack
 from ..io.units import PixelSize
+from ..io.work_file import get_portable_name
 from ..tiling.sources import ImageSource, load_source
 from .messages import print_message
 from .parser import MAX_UNTILED_PIXELS
@@ -153,10 +154,12 @@ def _find_companions(images: list[Path], argument: str | None, kind: str) -> lis
     companions: list[Path | None] = []
     for image in images:
         name = _get_base_name(image)
-        # napari names a layer "a markers", and QuPath names its export a.tif.geojson.
+        # napari names a layer "a markers", and saves its work as a.png.tif.
+        # QuPath names its export a.png.geojson.
         suffixed = [f"{base}{space}{kind}" for base in (name, image.name) for space in "_ "]
         matches = [path for key in dict.fromkeys(suffixed) for path in by_name[key]]
-        matches = matches or by_name[image.name] or by_name[name]
+        for key in image.name, get_portable_name(image.name), name:
+            matches = matches or by_name[key]
         matches = [path for path in matches if path.resolve() != image.resolve()]
         matches = [path for path in matches if path.suffix == image.suffix] or matches
         if len(matches) > 1:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..io.atomic import PathLike
 from ..io.listing import InputFiles
 from ..io.overwriting import OutputKind, check_replaceable
-from ..io.reading import GIS_SUFFIXES, TIFF_SUFFIXES, is_zarr
+from ..io.reading import SCIENTIFIC_SUFFIXES, is_zarr, split_variable
 from ..io.writing import OUTPUT_FORMATS, get_output_format
 from .inputs import Input, is_directory
 
@@ -117,5 +117,6 @@ def _create_distinct_stems(images: list[Path]) -> list[str]:
 
 def _get_default_format(image: Path) -> str:
     """Return a label format that can hold the metadata of `image`."""
-    is_tiff = image.suffix.lower() in (*TIFF_SUFFIXES, *GIS_SUFFIXES, ".mrc", ".h5", ".hdf5")
-    return "tif" if is_tiff else "zarr" if is_zarr(image) else "png"
+    if split_variable(image)[0].suffix.lower() in SCIENTIFIC_SUFFIXES:
+        return "tif"
+    return "zarr" if is_zarr(image) else "png"

@@ -16,7 +16,7 @@ from .raster import ImageFileError, Raster, check_same_size
 
 _LINE_RADIUS = 1.5  # pixels; lines and points have no width of their own
 _LONGITUDE_LATITUDE = "OGC:CRS84"
-_NO_PAGE = 0
+_NO_PAGE, _EVERY_PAGE = 0, -1
 
 
 class PixelShapes:
@@ -32,15 +32,11 @@ class PixelShapes:
         # Smaller features are drawn last, so that one inside another keeps its class.
         self._drawing_order = np.argsort(-shapely.area(geometries), kind="stable")
 
-    @property
-    def has_planes(self) -> bool:
-        """Whether any feature states its position in a stack."""
-        return any(self._planes)
-
     def find_pages(self, image: Raster, default_page: int) -> Array:
         """Return each feature's page, or `_NO_PAGE` if `image` has none at its position."""
         # QuPath omits the plane of the first page.
-        planes = [p or ((0, 0) if self._program == "qupath" else None) for p in self._planes]
+        default_plane = (0, 0) if self._program == "qupath" else None
+        planes = [plane or default_plane for plane in self._planes]
         # On a 2-D image, ImageJ's position is a channel. One plane is that of an exported page.
         if image.page_count == 1 and (self._program == "imagej" or len(set(planes)) == 1):
             return np.ones(len(planes), int)
@@ -72,29 +68,31 @@ class PixelShapes:
 
 @dataclass(frozen=True)
 class _AnnotationMask:
-    """The pixels that the features on the page of `image` cover."""
+    """The pixels that the features on `page` cover."""
 
     shapes: PixelShapes
-    values: Array  # 1 for a feature on the page, and otherwise 0
+    feature_pages: Array
+    page: int
 
-    def select_page(self, image: Raster) -> Any:
-        if not self.shapes.has_planes:
-            return self
-        is_on_page = self.shapes.find_pages(image, default_page=image.page) == image.page
-        return replace(self, values=is_on_page.astype(int))
+    def select_page(self, image: Raster) -> _AnnotationMask:
+        return replace(self, page=image.page)
 
     def __getitem__(self, window: Window) -> Array:
-        covered = self.shapes.rasterize(window, self.values)
+        is_on_page = np.isin(self.feature_pages, (self.page, _EVERY_PAGE))
+        covered = self.shapes.rasterize(window, is_on_page.astype(int))
         return np.zeros(get_window_shape(window), bool) if covered is None else covered > 0
 
 
 def open_annotation_mask(path: PathLike, image: Raster) -> Any:
     """Open an annotation file as the mask of `image`."""
-    shapes = PixelShapes(read_annotations(path), image)
-    is_inside = shapes.overlaps(get_full_window(image.shape))
-    if not is_inside.any():
+    annotations = read_annotations(path)
+    shapes = PixelShapes(annotations, image)
+    if not shapes.overlaps(get_full_window(image.shape)).any():
         raise ImageFileError(f"{path} has no feature that lies inside {image.name}")
-    return _AnnotationMask(shapes, np.ones(len(is_inside), int)).select_page(image)
+    feature_pages = np.full(len(annotations.features), _EVERY_PAGE)
+    if any(feature.plane for feature in annotations.features):
+        feature_pages = shapes.find_pages(image, default_page=_EVERY_PAGE)
+    return _AnnotationMask(shapes, feature_pages, image.page)
 
 
 def _convert_to_image(annotations: Annotations, image: Raster) -> Array:

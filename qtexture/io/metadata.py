@@ -8,7 +8,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.windows import Window, get_window_shape
 from . import ellipsoid
-from .units import PixelSize, normalize_unit
+from .units import METRES_PER_UNIT, SECONDS_PER_UNIT, PixelSize, normalize_unit
 
 # For each EXIF orientation: whether to transpose, then reverse the rows, then the columns.
 _ORIENTATIONS = {
@@ -37,10 +37,13 @@ class StackAxis(NamedTuple):
 
 
 def create_stack_axis(name: object, size: int, step: float | None, unit_name: object) -> StackAxis:
-    """Return a `StackAxis`, which is calibrated if `step` is positive and its unit is known."""
+    """Return a `StackAxis`, which is calibrated if `step` is positive and its unit suits it."""
     name, unit = str(name).lower(), normalize_unit(unit_name)
-    axis = StackAxis("t" if name == "time" else name, size)
-    return axis._replace(step=float(step), unit=unit) if unit and step and step > 0 else axis
+    name = "t" if name == "time" else name
+    is_known = unit in (SECONDS_PER_UNIT if name == "t" else METRES_PER_UNIT)
+    if is_known and step is not None and step > 0:
+        return StackAxis(name, size, float(step), unit)
+    return StackAxis(name, size)
 
 
 @dataclass(frozen=True)

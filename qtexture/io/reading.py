@@ -20,13 +20,14 @@ from .raster import ImageFileError, Raster, ReadOptions, translate_decoder_error
 # The files that count as images in a directory. A file that is named is recognised by content.
 _SLIDE_SUFFIXES = {".svs", ".ndpi", ".scn", ".qptiff"}
 TIFF_SUFFIXES = {".tif", ".tiff", ".gtif", ".gtiff", ".btf", ".tf8"} | _SLIDE_SUFFIXES
-GIS_SUFFIXES = {".jp2", ".j2k", ".vrt", ".nc", ".nc4", ".img", ".bil", ".bip", ".bsq", ".ntf"}
+_GIS_SUFFIXES = {".jp2", ".j2k", ".vrt", ".nc", ".nc4", ".img", ".bil", ".bip", ".bsq", ".ntf"}
 _JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"}
 _PHOTOGRAPH_SUFFIXES = {".bmp", ".heic", ".heif", ".ppm", ".pgm"} | _JPEG_SUFFIXES
 _ANIMATION_SUFFIXES = {".png", ".webp", ".gif", ".avif"}
 _PILLOW_SUFFIXES = _PHOTOGRAPH_SUFFIXES | _ANIMATION_SUFFIXES
 _MRC_SUFFIXES = {".mrc", ".mrcs"}
-IMAGE_SUFFIXES = TIFF_SUFFIXES | GIS_SUFFIXES | _PILLOW_SUFFIXES | _MRC_SUFFIXES | {".h5", ".hdf5"}
+SCIENTIFIC_SUFFIXES = TIFF_SUFFIXES | _GIS_SUFFIXES | _MRC_SUFFIXES | {".h5", ".hdf5"}
+IMAGE_SUFFIXES = SCIENTIFIC_SUFFIXES | _PILLOW_SUFFIXES
 
 _BIO_FORMATS = "convert it to OME-TIFF with Bio-Formats' bfconvert, or open it in Fiji and save it"
 _GDAL = "convert it to GeoTIFF with gdal_translate or QGIS"

@@ -187,11 +187,16 @@ def _parse_classes(index: dict[str, Any]) -> Classes:
     }
 
 
+def get_portable_name(name: str) -> str:
+    """Return `name` with "_" for a leading dot, and for each character that Windows forbids."""
+    return re.sub(r'^\.|[<>:"/\\|?*\x00-\x1f]', "_", name)
+
+
 def _get_file_names(image_names: Sequence[str]) -> list[str]:
-    """Return file names that are valid on every system, and distinct in more than their case."""
+    """Return portable file names that are distinct in more than their case."""
     file_names: dict[str, str] = {}
     for image_name in image_names:
-        stem = re.sub(r'^\.|[<>:"/\\|?*\x00-\x1f]', "_", image_name)
+        stem = get_portable_name(image_name)
         while stem.casefold() in file_names:
             stem += "_"
         file_names[stem.casefold()] = f"{stem}.tif"

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -221,7 +221,10 @@ class Controller:
             window, maps = get_full_window(labels.shape), {"labels": labels}
         else:
             return None
-        metadata: Any = plane.stack.metadata
+        metadata = plane.stack.metadata
+        if metadata.transform is not None:  # a pixel's area depends on its position
+            offset = metadata.transform.translation(window[1].start, window[0].start)
+            metadata = replace(metadata, transform=metadata.transform @ offset)
         table = summarize(maps["labels"], class_names=dict(legend.names), like=metadata)
         return Result(plane, window, maps, table, legend, classifier)
 

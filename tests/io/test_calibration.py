@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from rasterio import Affine
 
-from qtexture.io.metadata import SpatialMetadata
+from qtexture.io.metadata import SpatialMetadata, create_stack_axis
 from qtexture.io.raster import ReadOptions
 from qtexture.io.reading import open_raster
 from tests.io.files import write_gdal
@@ -175,3 +175,11 @@ def test_pixel_area_does_not_depend_on_the_window():
 def test_georeferenced_pixel_size_is_on_the_ground(tmp_path, crs, transform, expected):
     write_gdal(tmp_path / "a.tif", CHANNELS[0], crs=crs, transform=transform)
     assert_allclose(open_raster(tmp_path / "a.tif").pixel_size, expected, 3e-3)
+
+
+@pytest.mark.parametrize(
+    "name, unit, expected",
+    [("time", "second", "s"), ("t", "micrometer", None), ("z", "um", "µm"), ("z", "s", None)],
+)
+def test_stack_axis_takes_only_a_unit_of_its_dimension(name, unit, expected):
+    assert create_stack_axis(name, 5, 2.0, unit).unit == expected

@@ -9,9 +9,11 @@ import pytest
 import tifffile
 import zarr
 from PIL import Image
+from rasterio import Affine
 
 import qtexture as qt
 from qtexture.cli import main
+from tests.io.files import write_gdal
 
 from .driver import SIDE, compute_accuracy, generate_image, generate_stack
 
@@ -175,3 +177,21 @@ def test_only_the_visible_tiles_of_a_large_layer_are_labelled(
         camera.zoom, camera.center = 20, (column, 190) if is_transposed else (190, column)
         np.testing.assert_array_equal(driver.get_labels(), whole[:512, left : left + 512])
         assert driver.get_layer("labels").translate.tolist() == [0, left]
+
+
+def test_areas_of_the_visible_tiles_are_those_of_their_latitude(driver, monkeypatch, tmp_path):
+    monkeypatch.setattr("qtexture.napari.stacks.MAX_WHOLE_PIXELS", 512**2)
+    monkeypatch.setattr("qtexture.napari.controller.MAX_VIEW_SIDE", 400)
+    monkeypatch.setattr("qtexture.tiling.tiles._MAX_UNTILED_HALOS", 1)
+    monkeypatch.setattr("qtexture.tiling.tiles.choose_tile_size", lambda predictor: 512)
+    path, transform = tmp_path / "a.tif", Affine(0.05, 0, 0, 0, -0.05, 80)
+    write_gdal(path, generate_image((1536, 256)), crs="EPSG:4326", transform=transform)
+    driver.click("open_images", tmp_path)
+    driver.paint_two_classes()
+    camera = driver.viewer.scene.camera
+    camera.zoom, camera.center = 20, (1400, 100)
+    assert driver.get_labels().shape == (512, 256)
+    is_visible = np.zeros((1536, 256), bool)
+    is_visible[1024:] = True
+    expected = qt.summarize(is_visible, like=path)["area_m2"].sum()
+    assert sum(driver.read_areas()) == pytest.approx(expected)
