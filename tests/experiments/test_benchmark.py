@@ -58,6 +58,12 @@ def data(tmp_path):
     return directory
 
 
+@pytest.fixture(autouse=True)
+def use_one_lightgbm_thread(monkeypatch):
+    """LightGBM's threads busy-wait, which is slow when other tests use the cores."""
+    monkeypatch.setattr(pixel_classifiers.cv2, "getNumThreads", lambda: 1)
+
+
 def run_benchmark(output_directory, *options):
     benchmark.main(["--out", str(output_directory), *map(str, options)])
 
