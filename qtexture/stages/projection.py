@@ -114,7 +114,6 @@ def convolution_terms(image: ArrayLike, filter: ArrayLike) -> ConvolutionTerms:
     True
     """
     # Convolution with a filter is projection on its flipped conjugate.
-    # Convolution with a filter is projection on its flipped conjugate.
     basis = conjugate(validate_quaternions("filter", filter, ("w", "w")))[::-1, ::-1]
     is_real = np.array([True, False, False, False])
     parts = project(image, np.stack([basis * is_real, basis * ~is_real]))
