@@ -12,7 +12,7 @@ from skimage.measure import label as label_components
 
 from ._core import validation
 from ._core.arrays import Array
-from ._core.palette import complete_class_names
+from ._core.legend import complete_class_names
 from ._core.preprocessing import MaskedImage, get_full_scale, validate_labeled_image
 from ._core.validation import ClassNames, ParameterError
 from ._core.windows import Window, get_full_window
@@ -99,15 +99,15 @@ def find_ignored_classes(
 ) -> set[int]:
     """Return the numbers of `ignore_classes`, and of the classes whose name ends in `*`."""
     ignored = {number for number, name in class_names.items() if name.endswith("*")}
-    numbers_by_name = {name.casefold(): number for number, name in class_names.items()}
     for each in [ignore_classes] if isinstance(ignore_classes, str) else ignore_classes:
         key = str(each).casefold()
-        if key not in numbers_by_name and not key.isdecimal():
+        numbers = [number for number, name in class_names.items() if name.casefold() == key]
+        if not numbers and not key.isdecimal():
             known_names = ", ".join(class_names.values()) or "no class has a name"
             raise ParameterError(
                 "ignore_classes", f"must be a class's number or name ({known_names}), not {each!r}"
             )
-        ignored.add(numbers_by_name.get(key) or int(key))
+        ignored.update(numbers or [int(key)])
     return ignored
 
 

@@ -15,7 +15,7 @@ from skimage.measure import label as label_components
 
 from ._core import validation
 from ._core.arrays import Array
-from ._core.palette import complete_class_names
+from ._core.legend import complete_class_names
 from ._core.preprocessing import MaskedImage, validate_labeled_image
 from ._core.validation import ClassNames
 from ._core.windows import Window, get_relative_window, iterate_windows, pad_window

@@ -69,6 +69,8 @@ def test_ignored_classes_are_left_out_of_the_shares():
     assert table["share"].tolist() == pytest.approx([0.75, 0.25, np.nan, np.nan], nan_ok=True)
     assert table["area"].tolist() == [6, 2, 5, 7]
     assert qt.summarize(labels, ignore_classes=[3, 4])["share"][0] == 0.75
+    table = qt.summarize(labels, None, None, ["a", "b", "glass", "glass"], ignore_classes=["glass"])
+    assert table["share"][0] == 0.75
     with pytest.raises(ValueError, match="ignore_classes must be a class's number or name"):
         qt.summarize(labels, ignore_classes=["glass"])
 

@@ -1,7 +1,7 @@
-"""The colours and the names with which labels are shown."""
+"""The colours in which labels are shown."""
 
 import colorsys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -27,11 +27,6 @@ def _create_palette() -> Array:
 
 
 PALETTE = _create_palette()  # (256, 3); label 0, for invalid pixels, is black
-
-
-def complete_class_names(class_names: Mapping[int, str], labels: Iterable[int]) -> dict[int, str]:
-    """Return the name of each of `labels`, which by default is "class 1" and so on."""
-    return {label: class_names.get(label, f"class {label}") for label in map(int, labels)}
 
 
 def get_label_colors(labels: Array, class_colors: ClassColors | None = None) -> Array:

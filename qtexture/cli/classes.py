@@ -2,10 +2,10 @@
 
 import argparse
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .._core.legend import Legend
 from .._core.palette import Color
 from .._core.validation import ParameterError, resolve_class_names
 from .inputs import Input, is_directory
@@ -15,15 +15,6 @@ if TYPE_CHECKING:
     from ..io.markers import MarkerLayer
 
 type PageMarkers = dict[int, Any]  # the sparse markers of each page that has some, in page order
-
-
-@dataclass(frozen=True)
-class Legend:
-    """The classes that all images of a job share. It is empty if each image has its own."""
-
-    classes: tuple[int, ...] = ()
-    names: dict[int, str] = field(default_factory=dict)
-    colors: dict[int, Color] = field(default_factory=dict)
 
 
 def create_legend(
@@ -42,7 +33,7 @@ def create_legend(
             names[number] = name
             if color:
                 colors[number] = color
-    return Legend(classes, names, colors)
+    return Legend(names, colors)
 
 
 def _apply_name_sequence(
@@ -128,7 +119,7 @@ def _read_marker_layers(
         try:
             raster, file = each.open(), shared_file or MarkerFile(each.markers, args.class_field)
             if is_shared and not file.has_map_coordinates(raster):
-                break
+                break  # to the error below, which ends the command
             layers[each] = file.read(raster, each.get_pages(raster), is_shared)
         except Exception as error:
             report_input_error(error, each, len(inputs), args)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.palette import complete_class_names
+from .._core.legend import complete_class_names
 from .._core.preprocessing import MaskedImage
 from .._core.validation import get_option_names
 from ..io.masks import open_companion, select_companion_page

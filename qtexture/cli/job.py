@@ -4,7 +4,8 @@ import argparse
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from .classes import Legend, PageMarkers
+from .._core.legend import Legend
+from .classes import PageMarkers
 from .inputs import Input
 from .outputs import OutputPaths
 
@@ -21,6 +22,7 @@ class Job:
     input: Input
     outputs: OutputPaths
     args: argparse.Namespace
+    classes: list[int]  # which have a table row even if they are absent; all jobs share them
     legend: Legend
     markers: PageMarkers
     model: Model | None

@@ -101,10 +101,9 @@ def process_job(job: Job, raster: Raster, map_tasks: TaskMapper = map_in_order) 
 
 def _add_stack_model(job: Job, raster: Raster) -> Job:
     """Return `job` with one model for all pages, each of which gets a table row for each class."""
-    model, legend = fit_stack(raster, job.markers, job.args), job.legend
-    if not job.args.connected:
-        legend = replace(legend, classes=tuple({*legend.classes, *model.classes_.tolist()}))
-    return replace(job, model=model, legend=legend)
+    model = fit_stack(raster, job.markers, job.args)
+    classes = [] if job.args.connected else job.classes + model.classes_.tolist()
+    return replace(job, model=model, classes=classes)
 
 
 def _label_tiles(

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from .. import report
-from .._core.palette import complete_class_names, get_label_colors
+from .._core.legend import complete_class_names
+from .._core.palette import get_label_colors
 from .._core.preprocessing import MaskedImage
 from .._core.windows import get_full_window
 from ..io.raster import Raster

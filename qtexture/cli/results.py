@@ -223,7 +223,7 @@ class ResultWriter:
 
         legend = self._job.legend
         ignored = find_ignored_classes(self._args.ignore_class, legend.names)
-        table = accumulator.create_table(legend.names, legend.classes, ignored)
+        table = accumulator.create_table(legend.names, self._job.classes, ignored)
         if unfamiliar_fraction is not None:
             table["unfamiliar_fraction"] = unfamiliar_fraction
         self.result.table.append(self._complete_table(table, raster))

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .._core.legend import Legend, list_classes
 from .._core.validation import check_options
 from ..io.overwriting import OutputKind, is_result
 from ..io.reading import split_variable
@@ -15,7 +16,7 @@ from ..methods import METHODS
 from ..model import load
 from ..tiling.cluster import connect_cluster
 from .batch import run_jobs
-from .classes import Legend, create_legend, load_markers
+from .classes import create_legend, load_markers
 from .inputs import Input, find_inputs
 from .job import Job, JobResult
 from .messages import print_message, show_progress
@@ -100,17 +101,19 @@ def _create_jobs(
             sections = create_training_sections(model, validation, training, args)
     if model is None:
         markers, legend = load_markers(inputs, args)
+        classes = list_classes(layer for by_page in markers.values() for layer in by_page.values())
+        classes = classes or list(range(1, (args.classes or 0) + 1))
     else:
-        markers = {each: {} for each in inputs}
-        legend = create_legend(args, model.classes_, model.class_names, model.class_colors)
+        markers, classes = {each: {} for each in inputs}, model.classes_.tolist()
+        legend = create_legend(args, classes, model.class_names, model.class_colors)
     if args.connected:  # the labels are components, not classes
-        legend = Legend()
+        classes, legend = [], Legend()
     if args.ignore_class:
         from ..measure import find_ignored_classes
 
         ignored = find_ignored_classes(args.ignore_class, legend.names)  # a wrong name fails once
-        if legend.classes and (unknown := ignored.difference(legend.classes, legend.names)):
-            raise ValueError(f"--ignore-class {min(unknown)} is not one of {list(legend.classes)}")
+        if classes and (unknown := ignored.difference(classes, legend.names)):
+            raise ValueError(f"--ignore-class {min(unknown)} is not one of {classes}")
 
     jobs: list[Job] = []
     for each, layers in markers.items():
@@ -120,7 +123,9 @@ def _create_jobs(
             )
         else:
             is_in_report = bool(args.report) and len(jobs) < MAX_REPORT_IMAGES
-            jobs.append(Job(each, outputs[each], args, legend, layers, model, is_in_report))
+            jobs.append(
+                Job(each, outputs[each], args, classes, legend, layers, model, is_in_report)
+            )
     return jobs, sections
 
 

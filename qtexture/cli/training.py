@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._core.legend import Legend
 from .._core.preprocessing import MIN_SIDE
 from .._core.validation import check_min_size
 from ..inputs import select_training_planes
 from ..io.raster import ImageFileError, Raster
 from ..model import Model, fit
-from .classes import Legend, PageMarkers, get_class_options, load_markers, report_input_error
+from .classes import PageMarkers, get_class_options, load_markers, report_input_error
 from .inputs import Input, describe_page, is_large
 from .messages import show_progress
 
@@ -45,7 +46,7 @@ def fit_model(
 ) -> tuple[Model, CrossValidation | None]:
     """Fit one model on `training`, and cross-validate it if `validate` and it has markers."""
     names, colors = training.legend.names or None, training.legend.colors or None
-    options = get_fit_options(args) | {"class_names": names, "class_colors": colors}
+    options: dict[str, Any] = get_fit_options(args) | {"class_names": names, "class_colors": colors}
     markers = training.get_markers()
     if not (validate and markers):
         return fit(training.open_pages(), markers=markers, **options), None

@@ -132,20 +132,26 @@ def open_gdal(name: str, options: ReadOptions, variable: str | None = None) -> R
 def _find_source(name: str, variable: str | None) -> str:
     """Return GDAL's name for the image in the file `name`."""
     with _open_dataset(os.path.abspath(name)) as dataset:
-        if dataset.count and (variable is None or dataset.driver in ("HDF5Image", "netCDF")):
-            if variable is None:
-                return dataset.name
-            prefix, separator = ("NETCDF", "") if dataset.driver == "netCDF" else ("HDF5", "//")
-            return f'{prefix}:"{dataset.name}":{separator}{variable}'
+        if dataset.count and variable is None:
+            return dataset.name
+        # GDAL lists no subdataset for a file of one variable.
+        if dataset.count and dataset.driver == "netCDF":
+            return f'NETCDF:"{dataset.name}":{variable}'
+        if dataset.count and dataset.driver == "HDF5Image":
+            return f'HDF5:"{dataset.name}"://{variable}'
         tags = dataset.tags(ns="SUBDATASETS")
     sources = {
         source.rpartition(":")[2].lstrip("/"): source
         for key, source in tags.items()
         if key.endswith("_NAME")
     }
+    if not sources:
+        raise ImageFileError(f"{name} has no numeric variable of two or three dimensions")
     if variable not in sources:
-        example = f": name one, as in {name}/{min(sources)}" if sources else ""
-        raise ImageFileError(f"{name} holds the variables {sorted(sources)}{example}")
+        raise ImageFileError(
+            f"{name} holds the variables {sorted(sources)} that can be read as images: "
+            f"name one, as in {name}/{min(sources)}"
+        )
     return sources[variable]
 
 

@@ -17,7 +17,7 @@ from .atomic import PathLike
 from .masks import SCAN_WINDOW_SHAPE, is_annotation_file, open_companion, select_companion_page
 from .painted import COLOR_TOLERANCE, PaintedLayer
 from .raster import ImageFileError, Raster
-from .work_file import read_saved_classes
+from .work_file import read_saved_legend
 
 MAX_PIXELS_PER_CLASS = 2**20  # a class with more marker pixels is subsampled at random
 _CLASS_FIELDS = ("classification", "class", "class_name", "label", "name")
@@ -81,7 +81,7 @@ class MarkerFile:
         return by_page
 
     def _read_painted(self, image: Raster, pages: list[int]) -> Iterable[tuple[int, MarkerLayer]]:
-        stack, saved_classes = open_companion(self._path, image), read_saved_classes(self._path)
+        stack, saved = open_companion(self._path, image), read_saved_legend(self._path)
         for page in pages:
             page_image = image.select_page(page)
             raster = select_companion_page(stack, page_image)
@@ -89,11 +89,11 @@ class MarkerFile:
                 continue
             if raster is None and len(pages) > 1:
                 _LOGGER.warning(f"{self._path} is a single image, so it marks only page {page}")
-            layer = PaintedLayer(raster or stack, page_image, is_label_map=bool(saved_classes))
+            layer = PaintedLayer(raster or stack, page_image, is_label_map=bool(saved.names))
             classes = [
-                MarkerClass(number, *saved_classes[number])
-                if number in saved_classes
-                else MarkerClass(number, None, color)
+                MarkerClass(number, saved.names.get(number), saved.colors.get(number, color))
+                if number is not None
+                else MarkerClass(color=color)
                 for number, color in layer.classes
             ]
             if classes:

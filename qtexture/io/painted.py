@@ -28,6 +28,7 @@ _DECODER_TOLERANCE = 4  # two programs decode most pixels of a JPEG to within th
 _UNMARKED, _BLACK, _WHITE = -1, 0, 0xFFFFFF  # codes
 _MAX_COLORS, _MAX_DISTINCT_CODES = 255, 2**16
 _MIN_OPACITY = 0.2
+_MAX_NOISY_FRACTION = 2 / 3  # of pixels that are neither background nor solid paint
 _MIN_BRUSH_LEVEL = 64  # a darker grey is too faint to paint with
 _MIN_SOLID_COUNT = 6  # equal pixels in the 3 x 3 neighbourhood of a line two pixels wide
 _MIN_LINE_AREA_ON_COPY = 10  # fewer pixels of a colour may be decoding errors
@@ -50,11 +51,12 @@ class PaintedLayer:
         self._raster, self._windows = raster, list(iterate_windows(raster.shape, SCAN_WINDOW_SHAPE))
         colors, is_opaque = _sample_colors(raster)
         mode = _find_mode(np.where(is_opaque, _pack_colors(colors), _UNMARKED))
-        self._original = None if is_label_map or not _is_copy(colors, mode, image) else image
-        self._is_numbered = is_label_map or (not self._original and self._holds_numbers(mode))
+        is_copy = not is_label_map and _is_copy(colors, mode, image)
+        self._original = image if is_copy else None
+        self._is_numbered = is_label_map or (not is_copy and self._holds_numbers(mode))
         if self._is_numbered:
             self._background = 0
-        elif self._original or not is_opaque.all():
+        elif is_copy or not is_opaque.all():
             self._background = _UNMARKED
         else:
             self._background = mode if np.ptp(_unpack_colors(mode)) < COLOR_TOLERANCE else _BLACK
@@ -97,8 +99,9 @@ class PaintedLayer:
         if len(raster.bands) > 1 and any((tile != tile[..., :1]).any() for tile in tiles):
             return False
         if raster.palette is not None:  # index 0 is the background, whatever its colour
-            *first_color, first_opacity = np.append(raster.palette[0], 255)[:4].tolist()
-            if mode == (_pack_colors(first_color) if first_opacity else _UNMARKED):
+            first_entry = raster.palette[0].tolist()
+            is_transparent = len(first_entry) == 4 and first_entry[3] == 0
+            if mode == (_UNMARKED if is_transparent else _pack_colors(first_entry[:3])):
                 return True
         elif get_full_scale(raster.samples.dtype) == 1 or mode == _UNMARKED:
             return True  # floats have no white, and no-data is no paint
@@ -107,7 +110,9 @@ class PaintedLayer:
     def _read_codes(self, window: Window) -> Array:
         if self._is_numbered:
             values, valid_mask = self._raster.read_samples(window)
-            plane = np.where(True if valid_mask is None else valid_mask, values[..., 0], 0)
+            plane = (
+                values[..., 0] if valid_mask is None else np.where(valid_mask, values[..., 0], 0)
+            )
             codes = convert_to_integers(self._raster.name, np.nan_to_num(plane))
             if codes.min() < 0:
                 raise ImageFileError(f"{self._raster.name} has the negative value {codes.min()}")
@@ -122,6 +127,7 @@ class PaintedLayer:
     def _find_class_codes(self) -> tuple[Array, bool]:
         """Return the codes of the classes, ascending, and whether there are other codes."""
         raster = self._raster
+        # The pixels of each code: all, those inside solid paint, and those beside no other code.
         total, solid, isolated = Counter[int](), Counter[int](), Counter[int]()
         for window in self._windows:
             codes = self._read_codes(window)
@@ -136,11 +142,13 @@ class PaintedLayer:
         may_be_gray_paint = is_8_bit_gray and max(total, default=0) >= _MIN_BRUSH_LEVEL
         if not total or (self._is_numbered and not may_be_gray_paint):
             return np.array(sorted(total), np.int64), False
-        if total.total() - solid.total() > 2 / 3 * raster.shape[0] * raster.shape[1]:
+        noisy_fraction = (total.total() - solid.total()) / (raster.shape[0] * raster.shape[1])
+        if noisy_fraction > _MAX_NOISY_FRACTION:
             raise ImageFileError(f"{raster.name} {_NO_BACKGROUND}")
 
         min_line_area = _MIN_LINE_AREA_ON_COPY if self._original else 1
         lines = {code for code, area in total.items() if min_line_area <= area < 2 * isolated[code]}
+        # Of several similar colours, the one with the most solid paint becomes the class.
         candidates = sorted(lines | set(solid), key=lambda code: (-solid[code], -total[code], code))
         if self._is_numbered and len(candidates) > len(total) / 2:
             return np.array(sorted(total)), False  # antialiasing would add more values

@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 from rasterio import Affine, features
 
 from .._core.arrays import Array
-from .._core.palette import ClassColors, complete_class_names, get_label_colors
+from .._core.legend import complete_class_names
+from .._core.palette import ClassColors, get_label_colors
 from .._core.validation import ClassNames, check_maximum, resolve_class_names, validate_labels
 from .._core.windows import Window, get_full_window, get_window_shape
 from .atomic import PathLike, atomic_write

@@ -18,7 +18,8 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from .._core.arrays import Array
-from .._core.palette import Color, get_label_colors
+from .._core.legend import Legend
+from .._core.palette import get_label_colors
 from .._core.windows import iterate_windows
 from .atomic import PathLike, atomic_write
 from .raster import translate_decoder_errors
@@ -30,7 +31,6 @@ _TILE_SIZE = 512
 # Without the axes, a reader could take a few pages for channels.
 _TIFF_OPTIONS: dict[str, Any] = {"compression": "zlib", "metadata": {"axes": "ZYX"}}
 
-type Classes = dict[int, tuple[str, Color]]  # the name and the colour, by class number
 type PageMarkers = Mapping[int, coo_array]  # by page, counted from 1; only the marked pages
 
 
@@ -49,18 +49,18 @@ class Work(NamedTuple):
     """Everything that is saved."""
 
     images: list[SavedImage]
-    classes: Classes
+    legend: Legend
     options: dict[str, Any]
 
 
-def read_saved_classes(marker_path: PathLike) -> Classes:
-    """Return the classes of the saved work that holds `marker_path`, or {} if none does."""
+def read_saved_legend(marker_path: PathLike) -> Legend:
+    """Return the classes of the saved work that holds `marker_path`; empty if none does."""
     path = Path(marker_path)
     if not path.with_name(INDEX_NAME).is_file():
-        return {}
+        return Legend()
     with _open_index(path.parent) as index:
         file_names = _get_file_names([record["name"] for record in index["images"]])
-        return _parse_classes(index) if path.name in file_names else {}
+        return _parse_legend(index) if path.name in file_names else Legend()
 
 
 class WorkDirectory:
@@ -78,7 +78,7 @@ class WorkDirectory:
         with _open_index(self.path) as index:
             file_names = _get_file_names([record["name"] for record in index["images"]])
             images = list(map(self._read_image, index["images"], file_names, strict=True))
-            return Work(images, _parse_classes(index), dict(index["options"]))
+            return Work(images, _parse_legend(index), dict(index["options"]))
 
     def write(self, work: Work) -> None:
         """Write `work`, and delete the files of markers and masks that it no longer has."""
@@ -97,7 +97,7 @@ class WorkDirectory:
 
         for path, image in marked.items():
             with self._replace_file(path) as temporary:
-                _write_markers(temporary, image, work.classes)
+                _write_markers(temporary, image, work.legend)
         for path, mask in masks.items():
             with self._replace_file(path) as temporary:
                 tifffile.imwrite(temporary, mask, photometric="minisblack", **_TIFF_OPTIONS)
@@ -129,11 +129,12 @@ class WorkDirectory:
         self._stamps[path] = _get_stamp(path)
 
     def _create_index(self, work: Work) -> dict[str, Any]:
+        colors = work.legend.colors
         return {
             "version": _VERSION,
             "classes": [
-                {"number": number, "name": name, "color": f"#{bytes(color).hex()}"}
-                for number, (name, color) in sorted(work.classes.items())
+                {"number": number, "name": name, "color": f"#{bytes(colors[number]).hex()}"}
+                for number, name in sorted(work.legend.names.items())
             ],
             "options": work.options,
             "images": [
@@ -180,11 +181,13 @@ def _open_index(directory: Path) -> Iterator[dict[str, Any]]:
         raise ValueError(f"{path} is damaged ({error!r})") from error
 
 
-def _parse_classes(index: dict[str, Any]) -> Classes:
-    return {
-        int(record["number"]): (str(record["name"]), tuple(bytes.fromhex(record["color"][1:])))
-        for record in index["classes"]
-    }
+def _parse_legend(index: dict[str, Any]) -> Legend:
+    legend = Legend()
+    for record in index["classes"]:
+        number = int(record["number"])
+        legend.names[number] = str(record["name"])
+        legend.colors[number] = tuple(bytes.fromhex(record["color"][1:]))
+    return legend
 
 
 def get_portable_name(name: str) -> str:
@@ -215,7 +218,7 @@ def _get_relative_path(path: Path, directory: Path) -> str:
     return path.as_posix()
 
 
-def _write_markers(path: Path, image: SavedImage, classes: Classes) -> None:
+def _write_markers(path: Path, image: SavedImage, legend: Legend) -> None:
     """Write a tiled TIFF, with one tile in memory at a time."""
     import tifffile
 
@@ -234,7 +237,7 @@ def _write_markers(path: Path, image: SavedImage, classes: Classes) -> None:
                 tile.resize(tile_shape)
                 yield zlib.compress(tile.toarray().tobytes()) if tile.nnz else empty_tile
 
-    colors = get_label_colors(np.arange(256), {k: color for k, (_, color) in classes.items()})
+    colors = get_label_colors(np.arange(256), legend.colors)
     has_palette = dtype == np.uint8
     tifffile.imwrite(
         path,

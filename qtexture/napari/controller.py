@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from .._core.arrays import Array
-from .._core.palette import Color, complete_class_names, get_label_colors
+from .._core.legend import Legend, list_classes
 from .._core.validation import ParameterError
 from .._core.windows import Window, get_full_window, get_relative_window, get_window_shape
 from ..inputs import select_training_planes
@@ -30,27 +30,6 @@ MAX_VIEW_SIDE = 3072  # of a large image, the tiles that touch this much of the 
 type Maps = dict[str, Array]  # "labels", and perhaps "uncertainty" or "anomaly"
 
 
-@dataclass
-class Legend:
-    """The name and the colour of each class, by number. The widget edits them."""
-
-    names: dict[int, str] = field(default_factory=dict)
-    colors: dict[int, Color] = field(default_factory=dict)
-
-    @staticmethod
-    def create(numbers: Iterable[int]) -> Legend:
-        """Return the default names and colours of `numbers`."""
-        legend = Legend()
-        legend.add_classes(numbers)
-        return legend
-
-    def add_classes(self, numbers: Iterable[int]) -> None:
-        """Give each of `numbers` the default name and colour, unless it has its own."""
-        for number, name in complete_class_names(self.names, numbers).items():
-            self.names[number] = name
-            self.colors.setdefault(number, tuple(get_label_colors(np.array([number]))[0].tolist()))
-
-
 class Options(NamedTuple):
     """The arguments of `segment` and `fit` that the widget sets."""
 
@@ -64,11 +43,6 @@ class Options(NamedTuple):
 def compute_digest(markers: coo_array) -> bytes:
     """Return a digest of the marker pixels and their classes."""
     return hashlib.sha256(np.array([*markers.coords, markers.data], np.int64)).digest()
-
-
-def list_classes(markers: Iterable[coo_array]) -> list[int]:
-    """Return the class numbers in any of `markers`, ascending."""
-    return sorted({number for each in markers for number in np.unique(each.data).tolist()})
 
 
 class Classifier:

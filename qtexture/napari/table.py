@@ -7,9 +7,10 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QColorDialog, QHeaderView, QTableWidget, QTableWidgetItem
 
+from .._core.legend import Legend
 from .._core.palette import Color
 from ..measure import add_physical_columns
-from .controller import Legend, Result
+from .controller import Result
 
 COLOR_COLUMN, NAME_COLUMN = 0, 1
 

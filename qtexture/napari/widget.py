@@ -11,11 +11,12 @@ from napari.utils.notifications import notification_manager, show_error
 from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import QFileDialog, QLabel, QMessageBox
 
+from .._core.legend import Legend
 from .._core.windows import get_full_window, get_window_shape
 from ..io.listing import InputFiles, list_images
 from ..methods import METHODS
 from . import assessment, exports
-from .controller import Controller, Legend, Options, Result
+from .controller import Controller, Options, Result
 from .controls import Controls
 from .entry import Entry
 from .layers import set_visible

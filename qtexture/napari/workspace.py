@@ -9,9 +9,10 @@ import numpy as np
 from napari.layers import Labels
 from napari.utils.events import disconnect_events
 
+from .._core.legend import Legend, list_classes
 from ..io.work_file import SavedImage, Work, WorkDirectory
 from . import layers
-from .controller import Legend, Result, compute_digest, list_classes
+from .controller import Result, compute_digest
 from .entry import Entry
 from .geometry import is_input_image
 from .stacks import Plane
@@ -292,8 +293,7 @@ class Workspace:
             or entry.is_file
             or (entry.path and entry.get_geometry().layer is entry.layers["image"])
         ]
-        classes = {k: (name, self.legend.colors[k]) for k, name in self.legend.names.items()}
-        directory.write(Work(images, classes, options))
+        directory.write(Work(images, self.legend, options))
         self.directory, self._saved_state = directory, self._compute_state()
 
     def open(self, path: Path) -> dict[str, Any]:
@@ -316,10 +316,7 @@ class Workspace:
                 opened.append(found)
         unlisted = [each for each in self.entries if not each.is_file and each not in opened]
         self.entries = opened + unlisted
-        self.legend = Legend(
-            {number: name for number, (name, _) in work.classes.items()},
-            {number: color for number, (_, color) in work.classes.items()},
-        )
+        self.legend = work.legend
         for entry in opened:  # another program may have painted further classes
             self.legend.add_classes(list_classes(entry.markers.values()))
         self.directory, self._saved_state = directory, self._compute_state()

@@ -13,6 +13,7 @@ from PIL import Image
 from scipy.sparse import coo_array
 
 import qtexture as qt
+from qtexture._core.legend import Legend
 from qtexture.io.reading import read_labels
 from qtexture.io.work_file import SavedImage, Work, WorkDirectory
 from tests.cli.helpers import IMAGES, MOSAICS, create_markers, run_command
@@ -143,7 +144,7 @@ def test_class_names_rename_the_classes_of_a_model(capsys, names, expected):
 def test_saved_work_pairs_with_an_image_name_that_is_not_portable():
     markers = {1: coo_array(create_markers(MOSAICS[0].truth))}
     image = SavedImage("10:30.png", None, (1, *IMAGES[0].shape[:2]), markers, None, {})
-    WorkDirectory("work").write(Work([image], {1: ("fat", (255, 0, 0))}, {}))
+    WorkDirectory("work").write(Work([image], Legend({1: "fat"}, {1: (255, 0, 0)}), {}))
     os.rename("scans/a.png", "scans/10:30.png")
     assert run_command("fit scans --markers work -o a.model") == 0
     assert qt.load("a.model").class_names == {1: "fat"}

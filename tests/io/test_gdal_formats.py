@@ -202,3 +202,11 @@ def test_sidecars_georeference_a_plain_image(tmp_path, name, world_file):
         path.write_bytes(data)
     assert open_raster(tmp_path / name).metadata.crs == crs
     assert np.loadtxt(tmp_path / world_file).tolist() == [2, 0, 0, -3, 500_001, 3_999_998.5]
+
+
+def test_hdf5_file_without_a_readable_variable_names_the_limit(tmp_path):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["movie"] = np.stack([RGB] * 5)
+    with pytest.raises(ValueError, match="a.h5 has no numeric variable of two or three dimensions"):
+        open_raster(tmp_path / "a.h5")

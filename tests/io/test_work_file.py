@@ -5,9 +5,10 @@ import pytest
 import tifffile
 from scipy.sparse import coo_array
 
-from qtexture.io.work_file import INDEX_NAME, SavedImage, Work, WorkDirectory, read_saved_classes
+from qtexture._core.legend import Legend
+from qtexture.io.work_file import INDEX_NAME, SavedImage, Work, WorkDirectory, read_saved_legend
 
-CLASSES = {1: ("=tumour, é", (1, 2, 3)), 2: ("stroma", (200, 100, 0))}
+LEGEND = Legend({1: "=tumour, é", 2: "stroma"}, {1: (1, 2, 3), 2: (200, 100, 0)})
 
 
 def create_image(name="a.png", shape=(1, 40, 50), max_number=2, mask=None, path=None):
@@ -18,7 +19,7 @@ def create_image(name="a.png", shape=(1, 40, 50), max_number=2, mask=None, path=
 
 
 def create_work(*images):
-    return Work(list(images), CLASSES, {"normalize": True})
+    return Work(list(images), LEGEND, {"normalize": True})
 
 
 def read_files(directory):
@@ -32,9 +33,9 @@ def test_work_is_read_as_it_was_written(tmp_path, shape, max_number):
     mask = np.random.default_rng(1).random(shape) < 0.5
     image = create_image(shape=shape, max_number=max_number, mask=mask, path=tmp_path / "a.png")
     WorkDirectory(tmp_path / "work").write(create_work(image))
-    (saved,), classes, options = WorkDirectory(tmp_path / "work").read()
+    (saved,), legend, options = WorkDirectory(tmp_path / "work").read()
 
-    assert (classes, options) == (CLASSES, {"normalize": True})
+    assert (legend, options) == (LEGEND, {"normalize": True})
     assert (saved[:3], saved.settings) == (image[:3], image.settings)
     expected = np.zeros(shape, int)
     expected[-1] = image.markers[shape[0]].toarray()
@@ -42,8 +43,8 @@ def test_work_is_read_as_it_was_written(tmp_path, shape, max_number):
     np.testing.assert_array_equal(saved.markers[shape[0]].toarray(), expected[-1])
     np.testing.assert_array_equal(saved.mask, mask)
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "work/a.png.tif"), expected)
-    assert read_saved_classes(tmp_path / "work/a.png.tif") == CLASSES
-    assert read_saved_classes(tmp_path / "work/other.tif") == {}
+    assert read_saved_legend(tmp_path / "work/a.png.tif") == LEGEND
+    assert read_saved_legend(tmp_path / "work/other.tif") == Legend()
 
 
 def test_image_paths_follow_a_moved_parent_directory(tmp_path):
