@@ -108,12 +108,19 @@ def trace_regions(labels: Array, window: Window) -> Regions:
     """Return the 4-connected components of `labels`, the tile at `window` of a larger map."""
     offset = Affine.translation(window[1].start, window[0].start)
     shapes = features.shapes(labels.astype(np.int32), labels > 0, transform=offset)
-    polygons, values = [], []
+    rings, ring_offsets, polygon_offsets, values = [np.empty((0, 2))], [0], [0], []
     for geometry, value in shapes:
-        shell, *holes = map(np.array, geometry["coordinates"])
-        polygons.append(shapely.Polygon(shell, holes))
+        for ring in geometry["coordinates"]:  # the shell, and then the holes
+            rings.append(np.array(ring))
+            ring_offsets.append(ring_offsets[-1] + len(ring))
+        polygon_offsets.append(len(ring_offsets) - 1)
         values.append(value)
-    return Regions(np.array(polygons, object), np.array(values, np.int64))
+    polygons = shapely.from_ragged_array(
+        shapely.GeometryType.POLYGON,
+        np.concatenate(rings),
+        (np.array(ring_offsets), np.array(polygon_offsets)),
+    )
+    return Regions(polygons, np.array(values, np.int64))
 
 
 class PolygonWriter:
