@@ -35,7 +35,7 @@ class Config:
     min_probe_contrast: float = 0.25  # relative to the most varied probes; less is blank
     native_window_count: int = 4  # of `working_side`, whose clear classes prevent a reduction
     sample_count: int = 1000  # from which a statistic is estimated
-    cluster_sample_count: int = 3000  # the same for clusters
+    cluster_sample_count: int = 8000  # the same for clusters; at most one for each cell
 
     # Features
     windows: tuple[int, ...] = (5, 0, 3)  # of the filters of each pyramid level, or 0 for none
@@ -60,7 +60,7 @@ class Config:
     min_level_fraction: float = 0.002  # of the flat cells
     outlier_radius: float = 4  # beyond which a block belongs to no level
     max_outlier_fraction: float = 0.5
-    max_outlier_interior: float = 0.7  # the fraction of outliers amid others, for thin objects
+    max_outlier_interior: float = 0.6  # the fraction of outliers amid others, for thin objects
     max_level_residual: float = 0.07  # of the variance of blocks, that flat cells may add to noise
     min_outlier_contrast: float = 4.5  # of the outliers' colour
     min_outlier_count: int = 4  # blocks, for a class of their own
@@ -69,6 +69,8 @@ class Config:
     appearance_sigma: float = 10  # over which the cells are smoothed
     kmeans_restarts: int = 3
     max_unexplained: float = 0.5  # the fraction of the variance at which splitting stops
+    min_split_score: float = 1.5  # below it a cluster has one mode; a uniform one scores 1.4
+    tail_fraction: float = 0.05  # of the samples, from which a further class is then seeded
     max_colour_count: int = 32  # classes of pixels
 
     # Regions, in cells
@@ -84,18 +86,18 @@ class Config:
     position_weight: float = 0.2  # the same, so that no region follows the phase of a pattern
     min_pixel_difference: float = 0.015  # added to each, in the sharpness of a border
     sharpness_offset: float = 0.5  # about the log ratio that a border without an edge has
+    min_area_side: int = 256  # areas in a smaller image are scaled up to this size
     merge_rule: MergeRule = MergeRule()
-    max_merge_cost: float = 4  # plus `relative_merge_cost` times the highest one
+    max_merge_cost: float = 7  # plus `relative_merge_cost` times the highest one
     relative_merge_cost: float = 0.3
 
     # Scores
-    pixel_bias: float = -0.2
+    pixel_bias: float = -0.1
     scored_feature_count: int = 4  # slowest features, so that one strong contrast does not suffice
     min_class_fraction: float = 0.01  # of the weight, for a class to add such a feature
     prior_length: float = 10  # cells of border without sharpness, which discount a short border
     sharpness_gain: float = 2
-    count_gain: float = 0.5  # of the log of the effective class count
-    region_bias: float = -0.5
+    region_bias: float = -0.8
     clear_score: float = 2  # from which classes are clearly distinct
     min_spread: float = 0.12  # of the smoothed appearance; less is one texture
     min_region_score: float = 1  # of the regions of such a uniform appearance

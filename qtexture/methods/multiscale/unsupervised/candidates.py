@@ -16,7 +16,7 @@ from ..discriminants import ColourClassifier
 from ..features import sample_sites
 from ..working_image import BLOCK_SIZE, Grid, WorkingImage
 from .cells import Cells, get_channel_gains
-from .clustering import ClassCountBounds, cluster_samples
+from .clustering import ClassCountBounds, cluster_samples, compute_variances
 from .merging import MergeTree, build_merge_tree
 from .oversegmentation import get_cell_labels, oversegment
 from .regions import LENGTH, SHARPNESS, RegionStatistics, measure_regions
@@ -35,7 +35,8 @@ def partition_pixels(
 ) -> Partition:
     """Cluster the colours of the pixels."""
     gains = get_channel_gains(images[0].values.shape[2], config)
-    count = math.ceil(config.cluster_sample_count / len(images))
+    area = sum(image.values[..., 0].size for image in images)
+    count = math.ceil(min(config.cluster_sample_count, area / config.cell_size**2) / len(images))
     samples = np.concatenate([_sample_colours(image, count) for image in images]) * gains
     maximum = min(bounds.maximum, config.max_colour_count)
     centres, deviation, score = cluster_samples(samples, bounds._replace(maximum=maximum), config)
@@ -54,9 +55,9 @@ def _sample_colours(image: WorkingImage, count: int) -> Array:
     left = np.minimum(BLOCK_SIZE * columns + offsets[1].astype(int), width - 2)
     indices = top * width + left + np.array([[[0], [1]], [[width], [width + 1]]])
     corners = image.values.reshape(-1, channel_count).take(indices, 0)  # (2, 2, N, D)
-    down, right = offsets[..., None] % 1
-    edges = corners[0] + down * (corners[1] - corners[0])
-    return edges[0] + right * (edges[1] - edges[0])
+    fractions = offsets - np.floor(offsets)
+    row_weights, column_weights = np.stack([1 - fractions, fractions], 1)
+    return np.einsum("yxn,yxnd->nd", row_weights[:, None] * column_weights, corners)
 
 
 def partition_cells(
@@ -81,10 +82,10 @@ def measure_spread(maps: list[Array], weights: list[Array], config: Config) -> f
         y, x = np.array(np.divmod(sites, weight.shape[1])) / max(weight.shape)
         terms = np.array([y, x, y * y, y * x, x * x])
         terms -= terms.mean(1, keepdims=True)
-        samples = values.reshape(weight.size, -1)[sites]
+        samples = values.reshape(weight.size, -1).take(sites, 0)
         slopes = np.linalg.solve(terms @ terms.T + 1e-6 * np.eye(len(terms)), terms @ samples)
         residuals.append(samples - terms.T @ slopes)
-    variances = np.concatenate(residuals).var(0)
+    variances = compute_variances(np.concatenate(residuals))
     variances[1:-1] /= config.chroma_weight  # the full weight would amplify the noise of chroma
     return math.sqrt(variances.sum())
 
@@ -146,6 +147,6 @@ def score_regions(regions: RegionStatistics, classes: Array, config: Config) -> 
     return float(
         -math.log(unexplained)
         + config.sharpness_gain * sharpness
-        + config.count_gain * math.log(effective_count)
+        + math.log(effective_count)
         + config.region_bias
     )

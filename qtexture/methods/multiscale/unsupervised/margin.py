@@ -11,6 +11,7 @@ from ....stages.morphology import find_interior
 from ..config import Config
 from ..discriminants import ColourClassifier
 from ..working_image import BLOCK_SIZE, NATIVE_SCALE, WorkingImage
+from .clustering import compute_variances
 
 _BLOCKS_PER_PERIOD = NATIVE_SCALE // BLOCK_SIZE
 _SIDES = np.s_[0, :], np.s_[-1, :], np.s_[:, 0], np.s_[:, -1]
@@ -84,7 +85,7 @@ def find_margin(images: list[WorkingImage], config: Config) -> Margin | None:
         blocks = image.get_block_means(BLOCK_SIZE)
         weights = image.get_cell_weights(BLOCK_SIZE)
         for side in _SIDES:
-            noise = math.sqrt(blocks[side].var(0).sum())
+            noise = math.sqrt(compute_variances(blocks[side]).sum())
             if noise < config.max_margin_noise and weights[side].all():
                 noise += config.pixel_noise
                 margin = Margin(blocks[side].mean(0), noise, config.margin_tolerance * noise, [])

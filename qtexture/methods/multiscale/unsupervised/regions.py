@@ -17,7 +17,7 @@ LENGTH, SHARPNESS, FEATURE_DIFFERENCE = range(3)  # the last axis of a table of 
 
 
 class RegionStatistics(NamedTuple):
-    """Lengths are in cells."""
+    """Areas are in pixels, and lengths in cells."""
 
     areas: Array  # (R,)
     moments: Array  # (R, n, n): weighted sums of v vᵀ, v = (slow features, appearance, 1)
@@ -121,7 +121,9 @@ def measure_regions(
         # The features of the outermost cells depend on the padding, so those add no area.
         widths = (min(side // 8, config.frame_width) for side in cell_labels.shape)
         inside = tuple(slice(width, -width or None) for width in widths)
-        areas.append(np.bincount(cell_labels[inside].ravel(), cells.weights[inside].ravel(), count))
+        cell_area = max(cells.image.values[..., 0].size, config.min_area_side**2) / cell_labels.size
+        cell_areas = cell_area * cells.weights[inside].ravel()
+        areas.append(np.bincount(cell_labels[inside].ravel(), cell_areas, count))
         moments.append(_compute_moments(cells, features, cell_labels, count, config))
         borders[start : start + count, start : start + count] = measure_borders(
             cells.image.values, features, cells.weights, labels, config
