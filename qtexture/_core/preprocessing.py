@@ -225,11 +225,13 @@ def validate_markers(markers: Any, shape: tuple[int, ...]) -> coo_array:
         markers = markers.tocoo()
         nonzero = markers.data != 0
         flat = np.ravel_multi_index(markers.coords, shape)[nonzero]
-        flat, first = np.unique(flat, return_index=True)  # SciPy would sum duplicate entries
-        marker_ids = markers.data[nonzero][first]
+        marker_ids = markers.data[nonzero]
+        if not (flat[1:] > flat[:-1]).all():
+            flat, first = np.unique(flat, return_index=True)  # SciPy would sum duplicate entries
+            marker_ids = marker_ids[first]
     else:
         dense = check_plane("markers", markers, shape)
-        flat = np.flatnonzero(dense)
+        flat = np.flatnonzero(dense != 0)  # NumPy scans booleans faster
         marker_ids = dense.ravel()[flat]
     if marker_ids.size and not (
         marker_ids.min() > 0
@@ -247,10 +249,11 @@ def is_8_bit(sample: Array) -> bool:
         return bool((abs(levels - levels.round().clip(0, 255)) < 1e-3).all())
 
 
-def compute_robust_range(sample: Array, axis: int | None = None) -> Array:
+def compute_robust_range(sample: Array) -> Array:
     """Return the low and high quantiles of `sample` that exclude a few extreme values."""
-    quantiles = _OUTLIER_FRACTION, 1 - _OUTLIER_FRACTION
-    return np.quantile(sample.astype(np.float64), quantiles, axis=axis, method="nearest")
+    ordered = np.sort(sample.astype(np.float64), None)  # faster than `np.quantile` on a sample
+    quantiles = np.array([_OUTLIER_FRACTION, 1 - _OUTLIER_FRACTION])
+    return ordered[np.rint(quantiles * (len(ordered) - 1)).astype(int)]
 
 
 def prepare_rgb(image: MaskedImage) -> Array:

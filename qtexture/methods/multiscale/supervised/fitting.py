@@ -194,9 +194,8 @@ def predict_left_out(
         (mixture.pixels, embedded.read_pixels, mixture.pixel_weights),
     ]:
         if weight.any():
-            solutions = problem.solve_left_out(mixture.targets, weights, sample_folds, fold_count)[
-                1
-            ]
+            arguments = mixture.targets, weights, sample_folds, fold_count
+            _, solutions = problem.solve_left_out(*arguments)
             parts.append((read, [problem.create_expansion(weight * each) for each in solutions]))
 
     predictions = [np.empty(len(each), int) for each in groups]
