@@ -25,14 +25,12 @@ def create_legend(
 ) -> Legend:
     """Return the legend of `classes`, with `--class-names` applied over `names` and `colors`."""
     classes, names, colors = tuple(map(int, classes)), dict(names or {}), dict(colors or {})
-    is_sequence = not any(number or color for number, _, color in args.class_names)
+    is_sequence = not any(each.has_number or each.color for each in args.class_names)
     if args.class_names and is_sequence:
-        names = _apply_name_sequence([name for _, name, _ in args.class_names], classes, names)
+        names = _apply_name_sequence([each.name for each in args.class_names], classes, names)
     else:
-        for number, name, color in _get_declared_classes(args):
-            names[number] = name
-            if color:
-                colors[number] = color
+        names |= {each.number: each.name for each in args.class_names}
+        colors |= {each.number: each.color for each in args.class_names if each.color}
     return Legend(names, colors)
 
 
@@ -41,9 +39,13 @@ def _apply_name_sequence(
 ) -> dict[int, str]:
     """Return the names of `classes`: `sequence`, unless it has only ordered their `names`."""
     numbers = {name.casefold(): number for number, name in names.items()}
-    matches = {k: numbers.get(name.casefold()) for k, name in enumerate(sequence, 1)}
-    is_order = all(match == k or (match is None and k not in names) for k, match in matches.items())
-    if is_order and any(matches.values()):
+    current_numbers = [numbers.get(name.casefold()) for name in sequence]
+    # Each name is already at its position, or is new and replaces no other.
+    changes_nothing = all(
+        number == position or (number is None and position not in names)
+        for position, number in enumerate(current_numbers, 1)
+    )
+    if changes_nothing and any(current_numbers):
         return names
     renamed = resolve_class_names(sequence, classes)
     for number, name in renamed.items():
@@ -59,7 +61,7 @@ def _apply_name_sequence(
 def get_class_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments that `segment` and `fit` share."""
     n_classes = args.classes
-    if not (n_classes or args.markers or any(number for number, _, _ in args.class_names)):
+    if not (n_classes or args.markers or any(each.has_number for each in args.class_names)):
         n_classes = len(args.class_names)
     options = {"n_classes": n_classes, "detail": args.detail, "scale": args.scale}
     given_options = {name: value for name, value in options.items() if value}
@@ -81,7 +83,7 @@ def load_markers(
     keys = [(each, page) for each, by_page in layers.items() for page in sorted(by_page)]
     if not keys:
         raise ValueError(f"{args.markers} has no usable markers inside any of the images")
-    declared = [MarkerClass(*each) for each in _get_declared_classes(args)]
+    declared = [MarkerClass(each.number, each.name, each.color) for each in args.class_names]
     numbered, classes = number_markers([layers[each][page] for each, page in keys], declared)
     markers: dict[Input, PageMarkers] = {each: {} for each in layers}
     for (each, page), layer in zip(keys, numbered, strict=True):
@@ -138,10 +140,3 @@ def report_input_error(
     if args.debug or input_count == 1:
         raise error
     print_message(f"error: {format_error(error, failed.image)}")
-
-
-def _get_declared_classes(args: argparse.Namespace) -> list[tuple[int, str, Color | None]]:
-    return [
-        (number or position, name, color)
-        for position, (number, name, color) in enumerate(args.class_names, 1)
-    ]

@@ -99,9 +99,10 @@ def find_inputs(paths: list[Path], args: argparse.Namespace) -> list[Input]:
     markers = _find_companions(images, args.markers, "markers")
     companions = {path.resolve() for path in (*masks, *markers) if path is not None}
     options = ReadOptions(args.page, args.bands, args.channel_axis, args.alpha)
+    if args.mask:  # an image that lacks its mask gets the directory, and fails when it is opened
+        masks = [mask or Path(args.mask) for mask in masks]
     inputs = [
-        # An image that lacks its mask gets the directory, and fails alone when it is opened.
-        Input(image, mask or (args.mask and Path(args.mask)), marker_path, options, args.pixel_size)
+        Input(image, mask, marker_path, options, args.pixel_size)
         for image, mask, marker_path in zip(images, masks, markers, strict=True)
         if len(images) == 1 or image.resolve() not in companions
     ]

@@ -15,7 +15,7 @@ from .inputs import Input, is_directory
 
 type OutputPaths = dict[OutputKind, Path]
 
-# For each kind: the argument that holds its path, and its extension in a directory.
+# For each kind: the argument that holds its path, and any fixed extension in a directory.
 OUTPUT_ARGUMENTS: dict[OutputKind, tuple[str, str | None]] = {
     "labels": ("output", None),
     "overlay": ("overlay", "png"),
@@ -48,7 +48,8 @@ def plan_outputs(inputs: list[Input], args: argparse.Namespace) -> list[OutputPa
 
 def _create_name(source: Input, stem: str, kind: OutputKind, args: argparse.Namespace) -> str:
     """Return the name of a result in a directory."""
-    extension = OUTPUT_ARGUMENTS[kind][1] or args.format or _get_default_format(source.image)
+    _, extension = OUTPUT_ARGUMENTS[kind]
+    extension = extension or args.format or _get_default_format(source.image)
     if args.page and source.is_stack:
         stem += f"_page{args.page}"
     elif extension == "png" and source.is_stack:

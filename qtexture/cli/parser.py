@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from .. import __version__
 from ..io.units import PixelSize, parse_pixel_size
@@ -34,6 +34,15 @@ _REQUIREMENTS = {
     "ignore_class": ["table", "report"],
     "class_field": ["markers"],
 }
+
+
+class DeclaredClass(NamedTuple):
+    """One item of `--class-names`."""
+
+    number: int  # as given, or else the item's position from 1
+    name: str
+    color: tuple[int, ...] | None
+    has_number: bool
 
 
 class _Parser(argparse.ArgumentParser):
@@ -347,17 +356,17 @@ def _parse_pixel_size(text: str) -> PixelSize:
     raise argparse.ArgumentTypeError(f"must be a length such as 0.5um, 2x3mm or 10m, not {text!r}")
 
 
-def _parse_class_names(text: str) -> list[tuple[int | None, str, tuple[int, ...] | None]]:
-    """Return each class's number if it is given, its name, and its colour if it is given."""
-    classes: list[Any] = []
-    for part in text.split(","):
+def _parse_class_names(text: str) -> list[DeclaredClass]:
+    """Parse items such as "fat", "2=fat" or "#ff0000=fat"."""
+    classes = []
+    for position, part in enumerate(text.split(","), 1):
         match = re.fullmatch(r"\s*(?:(?:([1-9]\d{0,8})|#([\da-fA-F]{6}))\s*=)?\s*(\S.*?)\s*", part)
         if not match:
             raise argparse.ArgumentTypeError(f"has an empty name: {text!r}")
-        number, color, name = match.groups()
-        classes.append((number and int(number), name, color and tuple(bytes.fromhex(color))))
-    numbers = [number or position for position, (number, _, _) in enumerate(classes, 1)]
-    if len(set(numbers)) < len(numbers):
+        number, color_code, name = match.groups()
+        color = tuple(bytes.fromhex(color_code)) if color_code else None
+        classes.append(DeclaredClass(int(number or position), name, color, bool(number)))
+    if len({each.number for each in classes}) < len(classes):
         raise argparse.ArgumentTypeError(f"gives one class two names: {text!r}")
     return classes
 

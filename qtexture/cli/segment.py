@@ -78,7 +78,7 @@ def run_command(args: argparse.Namespace) -> int:
 
 
 def _make_paths_absolute(args: argparse.Namespace) -> None:
-    """A cluster's workers have other working directories."""
+    """Make the paths in `args` absolute, since a cluster's workers are in other directories."""
     args.images = [path.absolute() for path in args.images]
     for name in "mask", "markers", *(argument for argument, _ in OUTPUT_ARGUMENTS.values()):
         if (text := getattr(args, name)) is not None:
