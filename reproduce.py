@@ -53,7 +53,7 @@ PRODUCT_EXPERIMENTS = {
     "stages": Experiment("The default method, stage by stage"),
     "ablation": Experiment("The default method with each stage removed", DATA),
     "robustness": Experiment("The default method on transformed images and hard cases", DATA),
-    "tune": Experiment("Tuning and cross-validation of the default constants", DATA, is_long=True),
+    "tune": Experiment("The default method's sensitivity to its constants", DATA, is_long=True),
     "interactive": Experiment("An update after a stroke, beside a first call", is_long=True),
     "large_images": Experiment("Images larger than memory", FULL, is_long=True),
     "speed": Experiment("Every function and method beside its fastest peer", FULL, is_long=True),

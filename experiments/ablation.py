@@ -1,111 +1,110 @@
-"""The default method with each stage removed: classes unknown, classes given, and markers.
+"""The method without markers, with each stage removed or replaced: classes unknown and given.
 
 Without --data, it runs on mosaics of procedural textures that share one mean colour.
 """
 
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
-import numpy as np
 import pandas as pd
 
 from experiments.common.dataset_options import (
     create_dataset_parser,
     describe_tuning,
     get_result_path,
-    select_datasets,
 )
-from experiments.common.default_method import ALL_MODES, ConfigScorer
-from experiments.common.options import parse_positive_integer
+from experiments.common.default_method import (
+    DEVELOPMENT_DATASETS,
+    MOSAIC_DATASETS,
+    add_subset_option,
+    score_config,
+    select_subsets,
+)
 from experiments.common.protocols import MODES
+from experiments.common.provenance import get_option_values
 from experiments.common.reports import escape_markdown, save_csv, save_markdown
 from experiments.common.workers import map_in_processes
-from experiments.datasets.hard_cases import create_cases
-from experiments.datasets.loading import REAL_DATASETS, Case, Sample, select_evenly
-from experiments.datasets.mosaics import generate_random_mosaic, generate_textures
+from experiments.datasets.loading import Case, Sample
 from qtexture.methods.multiscale.config import DEFAULTS, Config
+from qtexture.methods.multiscale.unsupervised import candidates
+from qtexture.stages.morphology import repeat_sites
 
-MOSAIC_DATASETS = ("prague", "prague-grey", "outex", "vistex")
-POOLS = {"real sets": REAL_DATASETS, "mosaics": MOSAIC_DATASETS}
-TITLES = {
-    "unknown": "Classes unknown (ARI)",
-    "given": "Classes given (ARI)",
-    "markers": "Markers (mean IoU)",
-}
-MARKERS = ("markers",)
+PACKAGE = "qtexture.methods.multiscale.unsupervised"
+POOLS = {"real sets": DEVELOPMENT_DATASETS, "mosaics": MOSAIC_DATASETS}
+TITLES = {"unknown": "Classes unknown (ARI)", "given": "Classes given (ARI)"}
 BASELINE = "the whole method"
 
 
 class Variant(NamedTuple):
-    """A changed configuration, and the inputs on which it can change a result."""
+    """Changed constants, substitutes for functions of `PACKAGE`, and the modes that it affects."""
 
-    config: Config
-    modes: tuple[str, ...] = ALL_MODES
-
-
-def change_constants(**changes: Any) -> Config:
-    """Return the defaults with `changes`."""
-    return replace(DEFAULTS, **changes)
+    config: Config = DEFAULTS
+    substitutes: tuple[tuple[str, Callable[..., Any]], ...] = ()
+    modes: tuple[str, ...] = ("unknown",)
 
 
-def disable_stage(name: str) -> Config:
-    """Return the defaults without the stage `name`."""
-    return change_constants(disabled_stages=frozenset([name]))
+def change_constants(modes: tuple[str, ...] = ("unknown",), **changes: Any) -> Variant:
+    """Return the variant with `changes` to the defaults."""
+    return Variant(replace(DEFAULTS, **changes), modes=modes)
 
 
-def remove_term(name: str) -> Config:
-    """Return the defaults with the term `name` of the merge rule set to zero."""
-    return change_constants(merge_rule=DEFAULTS.merge_rule._replace(**{name: 0.0}))
+def substitute_function(name: str, function: Callable[..., Any]) -> Variant:
+    """Return the variant that calls `function` in place of `name`."""
+    return Variant(substitutes=((name, function),))
+
+
+def partition_cells_without_score(*arguments: Any) -> tuple[candidates.Partition, float]:
+    """Return `partition_cells` with a score that never wins."""
+    partition, spread = candidates.partition_cells(*arguments)
+    return partition._replace(score=-math.inf), spread
 
 
 VARIANTS = {
-    BASELINE: Variant(DEFAULTS),
-    "features: one pyramid level": Variant(change_constants(windows=DEFAULTS.windows[:1])),
-    "regions: slow features only": Variant(change_constants(plain_weight=0.0)),
-    "regions: no reassignment": Variant(disable_stage("reassignment")),
-    "regions: no boundary refinement": Variant(disable_stage("boundaries")),
-    "merging: compact rule only": Variant(change_constants(min_compactness=-np.inf), MODES),
-    "merging: dispersed rule only": Variant(change_constants(min_compactness=np.inf), MODES),
-    **{
-        f"merging: no `{name}`": Variant(
-            remove_term(name), ALL_MODES if getattr(DEFAULTS.merge_rule.compact, name) else MODES
-        )
-        for name in (
-            "textons", "colours", "brightness", "contrast", "length",
-            "sharpness", "abruptness",
-        )
-    },
-    "merging: no single-texture test": Variant(
-        change_constants(min_split_cost=-np.inf), ("unknown",)
+    BASELINE: Variant(modes=MODES),
+    "no margin": substitute_function("fitting.find_margin", lambda *_: None),
+    "no flat levels": substitute_function("fitting.find_levels", lambda *_: None),
+    "no partition of pixels": change_constants(MODES, pixel_bias=-math.inf),
+    "no partition of cells": Variant(
+        substitutes=(("fitting.partition_cells", partition_cells_without_score),), modes=MODES
     ),
-    "no colour phases": Variant(disable_stage("phases"), ("given",)),
-    "no dispersed model": Variant(disable_stage("dispersed"), MODES),
-    "markers: no regions": Variant(disable_stage("compact"), MARKERS),
-    "linear classifier: one halving": Variant(change_constants(prototype_depth=1)),
-    "markers: no pooling": Variant(disable_stage("pooling"), MARKERS),
-    "markers: no class prior": Variant(change_constants(prior_weight=0.0), MARKERS),
-}  # fmt: skip
+    "no partition of regions": change_constants(MODES, region_bias=-math.inf),
+    "no test for one texture": change_constants(min_spread=0),
+    "features: one pyramid level": change_constants(windows=DEFAULTS.windows[:1]),
+    "clusters: never more than two": change_constants(max_unexplained=1),
+    "clusters: none from outliers": change_constants(("given",), min_split_score=0),
+    "regions: slow features only": change_constants(appearance_weight=0, position_weight=0),
+    "regions: no reassignment": substitute_function(
+        "oversegmentation.reassign_cells", lambda features, weights, labels, config: labels
+    ),
+    "regions: no boundary refinement": substitute_function(
+        "oversegmentation.refine_borders",
+        lambda image, grid, labels, config: repeat_sites(labels, grid.blocks_per_cell),
+    ),
+    **{
+        f"merging: no `{name}`": change_constants(
+            merge_rule=DEFAULTS.merge_rule._replace(**{name: 0})
+        )
+        for name in ("appearance", "sharpness", "abruptness", "length")
+    },
+    "score: no sharpness": change_constants(sharpness_gain=0),
+    "classifier: one prototype": substitute_function(
+        "models.split_groups", lambda points, groups: groups
+    ),
+}
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = create_dataset_parser(__doc__, count=3, size=128)
-    parser.add_argument(
-        "--subset",
-        type=parse_positive_integer,
-        default=12,
-        help="evenly spaced images of each set (default: %(default)s)",
-    )
+    add_subset_option(parser, 10)
     args = parser.parse_args(argv)
-    datasets = select_datasets(parser, args, REAL_DATASETS + MOSAIC_DATASETS)
-    if args.data:
-        datasets = {name: select_evenly(cases, args.subset) for name, cases in datasets.items()}
-    else:
-        generate = partial(generate_equal_mean_sample, args.size, args.seed)
-        datasets = {"generated": create_cases(generate, args.count)[: args.limit]}
-    jobs = [(name, case, args.seed) for name, cases in datasets.items() for case in cases]
+    datasets = select_subsets(parser, args)
+    jobs = [(name, case) for name, cases in datasets.items() for case in cases]
     scores = pd.concat(map_in_processes(score_variants, jobs, bool(args.data)), ignore_index=True)
-    save_csv(scores, get_result_path(args, "ablation", ".csv"))
+    save_csv(scores, get_result_path(args, "ablation", ".csv"), get_option_values(args))
     blocks: list[str | pd.DataFrame] = []
     for mode, rows in scores.groupby("mode", sort=False):
         blocks += [f"## {TITLES[mode]}", format_changes(rows)]
@@ -117,35 +116,34 @@ def main(argv: list[str] | None = None) -> None:
     )
     save_markdown(
         get_result_path(args, "ablation", ".md"),
-        "Ablation of the default method",
+        "Ablation of the method without markers",
         f"Generated by `python -m experiments.ablation`. {inputs}",
         "The first row is the mean score. The others are the mean change from it, ± twice its "
-        "standard error over images. *n/a*: the stage is not part of this mode. "
-        "*same*: computed, and no image's score changed. No constant is tuned "
-        "again, so with the classes unknown a change includes a shift of the stopping point.",
+        "standard error over images. *same*: no image's score changed. No constant is tuned "
+        "again, so with the classes unknown a change includes a shift of the stopping point. "
+        "The margin, the flat levels and the test for one texture serve inputs that these sets "
+        "lack, which the tests generate.",
         *blocks,
     )
 
 
-def generate_equal_mean_sample(size: int, first_seed: int, index: int) -> Sample:
-    """Return a mosaic of 4 to 6 textures of one mean colour, each in two regions."""
-    seed, class_count = first_seed + index, 4 + index % 3
-    textures = generate_textures(class_count, seed, size, equal_means=True)
-    mosaic = generate_random_mosaic(class_count, seed, size, textures, 2 * class_count)
-    return Sample(f"{seed:03}", mosaic.image, [mosaic.truth])
+def score_variant(sample: Sample, variant: Variant, mode: str) -> float:
+    """Return the ARI of `variant`, or NaN if it is not run in `mode`."""
+    if mode not in variant.modes:
+        return math.nan
+    with ExitStack() as stack:
+        for name, function in variant.substitutes:
+            stack.enter_context(patch(f"{PACKAGE}.{name}", function))
+        return score_config(sample, variant.config, mode)
 
 
-def score_variants(dataset_name: str, case: Case, seed: int) -> pd.DataFrame:
-    """Return a row for each mode, with the score of each variant, or NaN if not applicable."""
+def score_variants(dataset_name: str, case: Case) -> pd.DataFrame:
+    """Return a row for each mode, with the score of each variant."""
     sample = case.load()
-    scorer = ConfigScorer(sample, seed)
     return pd.DataFrame(
         {"set": dataset_name, "image": case.name, "mode": mode}
-        | {
-            name: scorer.score_config(variant.config, mode) if mode in variant.modes else np.nan
-            for name, variant in VARIANTS.items()
-        }
-        for mode in ALL_MODES
+        | {name: score_variant(sample, variant, mode) for name, variant in VARIANTS.items()}
+        for mode in MODES
     )
 
 
@@ -154,18 +152,18 @@ def format_changes(scores: pd.DataFrame) -> pd.DataFrame:
     groups = {pool: scores[scores["set"].isin(names)] for pool, names in POOLS.items()}
     groups = {pool: rows for pool, rows in groups.items() if rows["set"].nunique() > 1}
     groups |= {escape_markdown(name): rows for name, rows in scores.groupby("set", sort=False)}
-    table = {}
+    table, variants = {}, [name for name in VARIANTS if scores[name].notna().any()]
     for name, rows in groups.items():
-        changes = rows[list(VARIANTS)].sub(rows[BASELINE], axis=0)
-        table[name] = {variant: format_change(changes[variant].dropna()) for variant in VARIANTS}
+        changes = rows[variants].sub(rows[BASELINE], axis=0)
+        table[name] = {variant: format_change(changes[variant]) for variant in variants}
         table[name][BASELINE] = f"{rows[BASELINE].mean():.3f}"
     return pd.DataFrame(table).rename_axis("variant").reset_index()
 
 
 def format_change(changes: pd.Series) -> str:
-    """Return the mean of `changes` with twice its standard error, "same" or "n/a"."""
+    """Return the mean of `changes` with twice its standard error, or "same"."""
     if not changes.any():
-        return "same" if len(changes) else "n/a"
+        return "same"
     return f"{changes.mean():+z.3f}" + f" ± {2 * changes.sem():.3f}" * (len(changes) > 1)
 
 

@@ -4,20 +4,21 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from skimage.segmentation import mark_boundaries
 
-from experiments.common.default_method import create_single_training_set
+import qtexture as qt
 from experiments.common.options import create_parser
 from experiments.common.plotting import add_credits, save_result, show_image, show_labels
-from experiments.common.reports import format_count
+from experiments.common.provenance import get_option_values
 from experiments.datasets.mosaics import generate_hoang_mosaic
 from experiments.datasets.photographs import load_photograph
 from qtexture._core.arrays import Array
 from qtexture._core.threads import limit_blas_threads
 from qtexture.methods.multiscale.config import DEFAULTS
-from qtexture.methods.multiscale.partition import ClassCountBounds, partition_regions
-from qtexture.methods.multiscale.pipeline import fit_unsupervised
-from qtexture.stages.resizing import resize_labels
+from qtexture.methods.multiscale.training_data import create_example, create_training_data
+from qtexture.methods.multiscale.unsupervised import ClassCountBounds, candidates
+from qtexture.methods.multiscale.unsupervised.cells import compute_cells
+from qtexture.methods.multiscale.unsupervised.slow_features import compute_slow_features
+from qtexture.tiling.sources import as_source
 
 PHOTOGRAPH = "immunohistochemistry"
 SIZE = 256
@@ -38,38 +39,41 @@ def main(argv: list[str] | None = None) -> None:
             for axes, (name, image) in zip(grid.reshape(2, 8), images.items(), strict=True)
         ]
     add_credits(figure, images)
-    save_result(figure, pd.concat(tables), args.out, "stages")
+    save_result(figure, pd.concat(tables), args.out, "stages", get_option_values(args))
 
 
 def show_stages(axes: list[Axes], image: Array, seed: int) -> pd.DataFrame:
-    """Draw `image` and seven stages on `axes`; return the merges."""
-    training, bounds = create_single_training_set(image, seed), ClassCountBounds(1, 99, 1.0)
-    maps = training.get_feature_maps(0)
-    regions = training.get_regions(0)
-    partition = partition_regions(regions, bounds, DEFAULTS)
-    labels = fit_unsupervised(training, bounds).decodings[0].blocks.labels
-    assert partition.tree is not None
-    merges = pd.DataFrame(partition.tree.pairs, columns=["kept", "absorbed"])
-    merges["log_cost"] = partition.tree.costs
-    merges["classes"] = np.arange(len(merges), 0, -1)
-    energies = maps.energies[..., :3]
+    """Draw `image` and seven stages on `axes`; return the score of each partition."""
+    example = create_example(as_source(image))
+    assert example is not None
+    training = create_training_data([example], None, False, seed, DEFAULTS).training
+    bank, grid, config = training.bank, training.fine_grid, training.config
+    bounds, cells = (
+        ClassCountBounds(1, 99, 1),
+        compute_cells(training.images[0], bank, grid, config),
+    )
+    partitions = {
+        "pixels": candidates.partition_pixels(training.images, bounds, config),
+        "cells": candidates.partition_cells([cells], bounds, grid, config)[0],
+        "regions": candidates.partition_regions([cells], bounds, bank, grid, config),
+    }
+    energies = cells.features[..., training.channel_count :]
+    (slow_features,) = compute_slow_features([cells], bank, config)[1]
 
     show_image(axes[0], image, "input")
-    show_image(axes[1], tile_filters(training.bank[0][:16]), "1. the first 16 filters")
-    show_image(axes[2], stretch_contrast(energies), "2. three log energies")
-    show_image(axes[3], stretch_contrast(maps.slow_features[..., :3]), "3. three slow features")
-    outlined = mark_boundaries(
-        image, resize_labels(regions.labels, image.shape), (0, 0, 0), mode="inner"
-    )
-    show_image(axes[4], outlined, f"4. {format_count(len(merges) + 1, 'region')}")
-    axes[5].plot(merges["classes"], merges["log_cost"], "o-")
-    axes[5].axhline(0, color="0.4", linestyle="--", linewidth=1)
-    rule = "compact" if partition.is_compact else "dispersed"
-    axes[5].set(title=f"5. merges ({rule} rule)", xlabel="classes after merge", ylabel="log cost")
-    axes[5].xaxis.set(inverted=True, major_locator=plt.MaxNLocator(5, integer=True))
-    show_labels(axes[6], partition.classes[regions.labels] + 1, "6. merged while below 0")
-    show_labels(axes[7], labels + 1, "7. classified and decoded")
-    return merges
+    show_image(axes[1], tile_filters(bank[0][:16]), "the first 16 filters")
+    show_image(axes[2], stretch_contrast(energies[..., :3]), "three log energies")
+    show_image(axes[3], stretch_contrast(slow_features[..., :3]), "three slow features")
+    rows = []
+    for panel, (support, (score, classes)) in zip(axes[4:], partitions.items(), strict=False):
+        if isinstance(classes, list):
+            labels = classes[0]
+        else:
+            labels = classes.compute_costs(cells.image.values).argmin(1)
+        show_labels(panel, labels + 1, f"{support}: score {score:.1f}")
+        rows.append({"support": support, "classes": labels.max() + 1, "score": score})
+    show_labels(axes[7], qt.segment(image), "the best, decoded")
+    return pd.DataFrame(rows)
 
 
 def stretch_contrast(values: Array) -> Array:

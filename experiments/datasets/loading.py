@@ -20,7 +20,6 @@ from experiments.datasets.mosaics import generate_random_mosaic
 from qtexture._core.arrays import Array
 from qtexture.io.reading import read_labels
 
-REAL_DATASETS = ("luad", "adp", "uhcs", "deepglobe", "dubai")
 SPLITS = ("tuned", "held-out", "all")
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".npy", ".png", ".tif", ".tiff", ".webp"}
 TRUTH_DIRECTORIES = ("masks", "labels", "labeles")  # the last is KAUST's spelling

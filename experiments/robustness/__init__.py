@@ -14,8 +14,10 @@ from experiments.common.dataset_options import (
     get_result_path,
     select_datasets,
 )
+from experiments.common.provenance import get_option_values
 from experiments.common.reports import escape_markdown, save_csv, save_markdown
 from experiments.common.workers import map_in_processes
+from experiments.datasets.groups import NINE_DATASETS
 from experiments.datasets.hard_cases import find_textures
 from experiments.datasets.loading import Case, generate_cases, select_evenly
 from experiments.robustness.hard_cases import score_hard_cases, summarize_hard_cases
@@ -23,9 +25,11 @@ from qtexture._core.arrays import Array
 from qtexture.metrics import compute_ari
 from qtexture.stages.resizing import resize_labels
 
-DEFAULT_DATASETS = ("luad", "uhcs", "deepglobe", "prague")
+DEFAULT_DATASETS = (*NINE_DATASETS, "prague")
 CASE_COUNT = 20  # of each kind of hard case
-SUBSET_SIZE = 10  # images of each set that are transformed
+AGREEMENT = "agreement, "  # the prefix of a column
+MARGIN_WIDTH = 64
+SUBSET_SIZE = 8  # images of each set that are transformed
 
 
 def segment_resized(image: Array, factor: float) -> Array:
@@ -41,11 +45,24 @@ def segment_compressed(image: Array) -> Array:
     return qt.segment(np.asarray(Image.open(buffer)))
 
 
+def segment_cropped(image: Array) -> Array:
+    """Segment `image` without its first row and column; repeat the next ones in their place."""
+    return np.pad(qt.segment(image[1:, 1:]), (1, 0), "edge")
+
+
+def segment_in_margin(image: Array) -> Array:
+    """Segment `image` within a white margin; return the labels inside it."""
+    padded = np.pad(image, [(MARGIN_WIDTH, MARGIN_WIDTH)] * 2 + [(0, 0)], constant_values=255)
+    return qt.segment(padded)[MARGIN_WIDTH:-MARGIN_WIDTH, MARGIN_WIDTH:-MARGIN_WIDTH]
+
+
 # Each function returns the labels of the transformed image, in the original's geometry.
 TRANSFORMS: dict[str, Callable[[Array], Array]] = {
     "unchanged": qt.segment,
     "doubled": lambda image: segment_resized(image, 2),
     "halved": lambda image: segment_resized(image, 0.5),
+    "cropped": segment_cropped,
+    "in a margin": segment_in_margin,
     "flipped": lambda image: qt.segment(image[:, ::-1])[:, ::-1],
     "rotated by 90°": lambda image: np.rot90(qt.segment(np.rot90(image)), -1),
     "JPEG, quality 85": segment_compressed,
@@ -55,6 +72,7 @@ TRANSFORMS: dict[str, Callable[[Array], Array]] = {
 def main(argv: list[str] | None = None) -> None:
     parser = create_dataset_parser(__doc__, count=1)
     args = parser.parse_args(argv)
+    parameters = get_option_values(args)
     datasets = select_datasets(parser, args, DEFAULT_DATASETS)
     mosaics = select_evenly(datasets.get("prague", []), CASE_COUNT)
     datasets = {name: select_evenly(cases, SUBSET_SIZE) for name, cases in datasets.items()}
@@ -63,14 +81,19 @@ def main(argv: list[str] | None = None) -> None:
         table = pd.DataFrame(map_in_processes(score_transforms, jobs, bool(args.data)))
     except ValueError as error:
         parser.error(str(error))
-    save_csv(table, get_result_path(args, "robustness", ".csv"))
-    means = table.groupby("set", sort=False)[list(TRANSFORMS)].mean()
+    save_csv(table, get_result_path(args, "robustness", ".csv"), parameters)
+    means = table.drop(columns="image").groupby("set", sort=False).mean()
+    means.loc["mean of the real sets"] = means[means.index.isin(NINE_DATASETS)].mean()
+    means = means.dropna().rename(index=escape_markdown)
+    agreements = means.filter(like=AGREEMENT).rename(
+        columns=lambda name: name.removeprefix(AGREEMENT)
+    )
 
     count = args.limit or (CASE_COUNT if args.data else args.count)
     mosaics = mosaics or generate_cases(count, args.size, args.seed)
     source = find_textures(args.data, args.split, args.size)
     hard_scores = score_hard_cases(mosaics, source, count, bool(args.data))
-    save_csv(hard_scores, get_result_path(args, "robustness_hard_cases", ".csv"))
+    save_csv(hard_scores, get_result_path(args, "robustness_hard_cases", ".csv"), parameters)
     textures = f"{len(source)} files (split: {args.split})" if source.paths else "procedural"
     save_markdown(
         get_result_path(args, "robustness", ".md"),
@@ -80,7 +103,10 @@ def main(argv: list[str] | None = None) -> None:
         + escape_markdown(describe_tuning(datasets)),
         "## Transformed images",
         "Mean ARI, with the classes unknown.",
-        means.rename(index=escape_markdown).reset_index(),
+        means[list(TRANSFORMS)].reset_index(),
+        "Mean ARI between each result and that of the unchanged image. The crop removes one row "
+        f"and one column, and the margin is white and {MARGIN_WIDTH} pixels wide.",
+        agreements.reset_index(),
         "## Hard cases",
         f"The mosaics are {'Prague' if 'prague' in datasets else 'procedural'} ones, and the "
         f"textures are {textures}. The default method was tuned on inputs of the kinds from the "
@@ -92,15 +118,18 @@ def main(argv: list[str] | None = None) -> None:
 
 
 def score_transforms(dataset_name: str, case: Case) -> dict[str, str | float]:
-    """Return the ARI of `case` under each of `TRANSFORMS`."""
+    """Return the ARI of `case` under each of `TRANSFORMS`, and the results' agreement."""
     sample = case.load()
     if sample.image.shape[-1] != 3:
         raise ValueError(
             f"image {case.name} of {dataset_name} is not grey or RGB, as JPEG requires"
         )
     image = np.rint(255 * np.nan_to_num(sample.image).clip(0, 1)).astype(np.uint8)
+    results = {transform: segment(image) for transform, segment in TRANSFORMS.items()}
     scores = {
-        transform: compute_ari(segment(image), sample.truth, sample.truth > 0)
-        for transform, segment in TRANSFORMS.items()
+        transform: compute_ari(labels, sample.truth, sample.truth > 0)
+        for transform, labels in results.items()
     }
+    unchanged = results.pop("unchanged")
+    scores |= {AGREEMENT + name: compute_ari(each, unchanged) for name, each in results.items()}
     return {"set": dataset_name, "image": case.name, **scores}

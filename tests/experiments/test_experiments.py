@@ -56,10 +56,10 @@ QUICK_RUNS = {
     "verdict": ("--seeds 1", "claim == 'five_regions' and value > 0.75"),
     "showcase": ("", "method == 'multiscale' and co > 0.8"),
     "robustness": ("--count 1 --size 192", "unchanged > 0.8 and flipped > 0.8"),
-    "stages": ("", "image == 'mosaic' and classes == 4 and log_cost > 0"),
+    "stages": ("", "image == 'mosaic' and support == 'regions' and classes == 5 and score > 2"),
     "ablation": (
-        "--count 1 --size 112",
-        "mode == 'given' and `the whole method` != `regions: no boundary refinement` > 0",
+        "--count 1 --size 128",
+        "mode == 'unknown' and `the whole method` != `regions: no boundary refinement` > 0",
     ),
     "scribbles": ("--count 1 --size 128", "method == 'multiscale' and markers > 0.8"),
 }

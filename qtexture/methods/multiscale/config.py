@@ -4,7 +4,7 @@ The fit to markers has its own in `supervised.config`.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class MergeRule(NamedTuple):
@@ -61,8 +61,7 @@ class Config:
     outlier_radius: float = 4  # beyond which a block belongs to no level
     max_outlier_fraction: float = 0.5
     max_outlier_interior: float = 0.6  # the fraction of outliers amid others, for thin objects
-    max_level_residual: float = 0.07  # of the variance of blocks, that flat cells may add to noise
-    min_outlier_contrast: float = 4.5  # of the outliers' colour
+    max_level_residual: float = 0.1  # of the variance of blocks, that flat cells may add to noise
     min_outlier_count: int = 4  # blocks, for a class of their own
 
     # Clusters of pixels and of cells
@@ -92,7 +91,7 @@ class Config:
     relative_merge_cost: float = 0.3
 
     # Scores
-    pixel_bias: float = -0.1
+    pixel_bias: float = -0.2
     scored_feature_count: int = 4  # slowest features, so that one strong contrast does not suffice
     min_class_fraction: float = 0.01  # of the weight, for a class to add such a feature
     prior_length: float = 10  # cells of border without sharpness, which discount a short border
@@ -124,8 +123,18 @@ class Config:
     pixel_temperature: float = 3  # the same for a pixel
 
 
+# With more than `max_channels` bands, one pixel's spectrum tells its class, one of many.
+SPECTRAL_CONSTANTS: dict[str, Any] = {
+    "pixel_bias": 0.7,
+    "max_unexplained": 0.05,
+    "min_split_score": 0,
+}
+
+
 def adapt_config(config: Config, band_count: int, has_varied_exposure: bool = False) -> Config:
     """Return the constants for images of `band_count` bands. Only RGB has channels of chroma."""
+    if band_count > config.max_channels:
+        config = replace(config, **SPECTRAL_CONSTANTS)
     return replace(
         config,
         chroma_weight=config.chroma_weight if band_count == 3 else 1,

@@ -150,6 +150,12 @@ def test_a_noiseless_grating_is_one_class(period):
     assert (qt.segment(generate_grating(0, period)) == 1).all()
 
 
+@pytest.mark.parametrize("size", [128, 512])
+def test_noise_of_two_strengths_is_two_textures_not_particles(size):
+    truth = np.indices((size, size))[1] < size // 2
+    assert measure_accuracy(np.where(truth, 6, 36) * generate_noise(truth.shape, 0), truth) > 0.97
+
+
 def test_a_larger_scale_makes_wide_stripes_one_class():
     assert (qt.segment(generate_grating(0, 44), scale=12) == 1).all()
 

@@ -70,7 +70,8 @@ def partition_cells(
     samples = sample_sites(maps, weights, config.cluster_sample_count)
     centres, _, score = cluster_samples(samples, bounds, config)
     labels = [assign_clusters(values, centres) for values in maps]
-    return Partition(score, labels), measure_spread(maps, weights, config)
+    # Clear regions refine even the best clusters of cells, which see no orientation or pattern.
+    return Partition(min(score, config.clear_score), labels), measure_spread(maps, weights, config)
 
 
 def measure_spread(maps: list[Array], weights: list[Array], config: Config) -> float:

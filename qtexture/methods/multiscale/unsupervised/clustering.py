@@ -81,7 +81,7 @@ def cluster_samples(samples: Array, bounds: ClassCountBounds, config: Config) ->
 
 
 def _find_outliers(samples: Array, distances: Array, config: Config) -> Array:
-    """Return the indices of the larger of two groups of the samples with the highest `distances`."""
+    """Return the indices of the larger of two groups among the highest `distances`."""
     indices = distances.argsort()[-math.ceil(config.tail_fraction * len(samples)) :]
     halves = bisect_samples(samples.take(indices, 0), config)[0]
     return indices[halves == np.bincount(halves).argmax()]

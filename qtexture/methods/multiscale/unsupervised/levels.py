@@ -119,8 +119,9 @@ def add_outliers(
     if len(levels) == 1:
         if outlier_count < config.min_outlier_count:
             return None
-        centre = _find_centre(np.concatenate(colours), levels[0])
-        if np.linalg.norm(centre - levels[0]) < config.min_outlier_contrast * noise:
+        # Outliers on all sides of the level are a texture of higher contrast, and have no colour.
+        outliers = np.concatenate(colours)
+        if np.linalg.norm(outliers.mean(0) - levels[0]) < config.outlier_radius * noise:
             return None
-        levels = np.vstack([levels, centre])
+        levels = np.vstack([levels, _find_centre(outliers, levels[0])])
     return ColourClassifier(levels, np.full_like(levels, config.level_gain / noise))

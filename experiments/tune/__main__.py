@@ -1,5 +1,0 @@
-"""`python -m experiments.tune`."""
-
-from experiments.tune import main
-
-main()
