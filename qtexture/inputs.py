@@ -139,7 +139,7 @@ def _zip_inputs(inputs: ImageInput) -> Iterable[ImageInput]:
         for name, entry in entries.items():
             if entry is missing:
                 raise ParameterError(name, "must be one array, or have an entry for each image")
-        yield inputs._replace(image=image, **entries)
+        yield ImageInput(image, entries["mask"], entries["markers"], inputs.channel_axis)
     for name, iterator in iterators.items():
         if not isinstance(iterator, repeat) and next(iterator, missing) is not missing:
             raise ParameterError(name, "has more entries than there are images")

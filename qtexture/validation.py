@@ -177,9 +177,9 @@ def _index_marker_pixels(result: FitResult) -> Array:
     first_indices: dict[Example, int] = {}
     indices = []
     for part, (points, _) in zip(result.data.parts, locate_markers(result.data), strict=True):
-        example, shape = part.example, part.example.source.shape
+        example, width = part.example, part.example.source.shape[1]
         first_indices.setdefault(example, sum(len(each.markers) for each in first_indices))
-        all_sites, sites = (np.ravel_multi_index(p.T[:2], shape) for p in (example.markers, points))
+        all_sites, sites = (each[:, 0] * width + each[:, 1] for each in (example.markers, points))
         indices.append(first_indices[example] + all_sites.searchsorted(sites))
     return np.concatenate(indices)
 
@@ -224,8 +224,8 @@ def _tabulate(
     import pandas as pd
 
     class_count = len(numbers)
-    counts = np.bincount(marked * class_count + predicted, minlength=class_count**2)
-    counts = counts.reshape(class_count, class_count)
+    pairs = marked * class_count + predicted
+    counts = np.bincount(pairs, minlength=class_count**2).reshape(class_count, class_count)
     correct, marked_counts, predicted_counts = counts.diagonal(), counts.sum(1), counts.sum(0)
     correct = np.where(marked_counts > 0, correct, np.nan)
     per_class = pd.DataFrame(

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from .palette import Color, get_label_colors
+
+if TYPE_CHECKING:
+    from scipy.sparse import coo_array
 
 
 @dataclass

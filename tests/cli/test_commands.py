@@ -16,7 +16,7 @@ from rasterio.features import shapes
 import qtexture as qt
 from qtexture.io.reading import read_labels
 from qtexture.methods import METHODS
-from tests.cli.helpers import IMAGES, MOSAICS, create_markers, run_command
+from tests.cli.helpers import IMAGES, MOSAICS, create_markers, run_command, run_python
 from tests.io.files import UTM_TRANSFORM, write_gdal
 
 MARKER_COLORS = np.array([[0, 0, 0, 0], [0, 0, 255, 255], [0, 255, 0, 255], [255, 0, 0, 255]], "u1")
@@ -277,3 +277,13 @@ def test_one_layer_serves_georeferenced_tiles():
     for index, mosaic in enumerate(MOSAICS):
         assert np.mean(read_labels(f"out/{index}_labels.tif") == mosaic.truth) > 0.93
     assert pd.read_csv("t.csv")["name"].tolist() == list("xyz") * 3
+
+
+def test_labelling_one_image_imports_no_slow_library(tmp_path):
+    Image.fromarray(np.eye(64, dtype=np.uint8)).save(tmp_path / "a.png")
+    code = (
+        "import sys; from qtexture.cli import main; main(); "
+        "print(*{'scipy.sparse', 'pandas', 'rasterio'} & set(sys.modules))"
+    )
+    result = run_python(code, f"segment {tmp_path / 'a.png'} -o {tmp_path / 'labels.png'}")
+    assert (tmp_path / "labels.png").exists() and result.stdout.strip() == ""
