@@ -14,14 +14,14 @@ from qtexture.methods.multiscale.config import DEFAULTS
 def test_a_scaled_constant_keeps_its_type_and_range():
     assert tune.scale_constant("region_count", 1.4)[1].region_count == 78
     assert tune.scale_constant("inlier_fraction", 1.4)[1].inlier_fraction == 0.99
-    value, config = tune.scale_constant("merge_rule.separation", 0.5)
+    value, config = tune.scale_constant("merge_rule.separation", 0.4)
     assert value == 2 and config.merge_rule == DEFAULTS.merge_rule._replace(separation=2)
 
 
 def test_tune_reports_the_change_for_both_values(tmp_path):
     tune.main(["--out", str(tmp_path), "--count", "2", "--constants", "max_merge_cost"])
     table = pd.read_csv(tmp_path / "tune_generated.csv")
-    assert list(table["value"]) == [5, 9.8] and (table["change"] < 0).all()
+    assert list(table["value"]) == [5.9, 12] and (table["change"] < 0).all()
 
 
 def test_hard_cases_have_the_stated_geometry():

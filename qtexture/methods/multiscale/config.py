@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 class MergeRule(NamedTuple):
     """The weights and floors of the terms of a merge's log cost."""
 
-    separation: float = 4  # log log(1 + Eq. 10)
+    separation: float = 5  # log log(1 + Eq. 10)
     appearance: float = 0.2  # log squared distance of the mean colours and contrasts
     sharpness: float = 2  # log pixel difference at the common border, over that beside it
     abruptness: float = 0.8  # log feature difference across it, over that between the means
-    length: float = 0.8  # its log length, which lowers the cost
+    length: float = 0.5  # its log length, which lowers the cost
     min_length: float = 2  # cells, added to that length
     min_appearance: float = 0.3  # added in quadrature to the distance in appearance
     prior_cells: float = 10  # of unit covariance, added to each region
@@ -87,16 +87,17 @@ class Config:
     sharpness_offset: float = 0.5  # about the log ratio that a border without an edge has
     min_area_side: int = 256  # areas in a smaller image are scaled up to this size
     merge_rule: MergeRule = MergeRule()
-    max_merge_cost: float = 7  # plus `relative_merge_cost` times the highest one
+    max_merge_cost: float = 8.3  # plus `relative_merge_cost` times the highest one
     relative_merge_cost: float = 0.3
 
     # Scores
+    min_scored_fraction: float = 0.2  # a rarer cluster of pixels scores as if it had this area
     pixel_bias: float = -0.2
     scored_feature_count: int = 4  # slowest features, so that one strong contrast does not suffice
     min_class_fraction: float = 0.01  # of the weight, for a class to add such a feature
     prior_length: float = 10  # cells of border without sharpness, which discount a short border
     sharpness_gain: float = 2
-    region_bias: float = -0.8
+    region_bias: float = -0.7
     clear_score: float = 2  # from which classes are clearly distinct
     min_spread: float = 0.12  # of the smoothed appearance; less is one texture
     min_region_score: float = 1  # of the regions of such a uniform appearance

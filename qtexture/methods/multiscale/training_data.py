@@ -278,14 +278,14 @@ def _choose_example_scale(example: Example, config: Config) -> int:
         return choose_scale(example.shape, example.source.channel_count, probes, config)
 
     scale = example.memoize(("scale", config), compute)
-    if scale <= NATIVE_SCALE or len(example.markers):
+    if scale == NATIVE_SCALE or len(example.markers):
         return scale
     is_native = example.memoize(("native", config), lambda: _has_native_classes(example, config))
     return NATIVE_SCALE if is_native else scale
 
 
 def _has_native_classes(example: Example, config: Config) -> bool:
-    """Return whether a few windows of `example` show clear classes without any reduction."""
+    """Return whether a few windows of `example` show clear classes without any resampling."""
     source, rng = crop_source(example.source, example.box), np.random.default_rng(0)
     windows = read_probes(source, config.native_window_count, config.working_side, rng)[1]
     transform = fit_channel_transform(example.sample, config)

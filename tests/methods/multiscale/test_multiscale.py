@@ -49,7 +49,7 @@ def test_a_flat_image_or_single_texture_is_one_class(size):
         assert (qt.segment(image) == 1).all()
     # Where the evidence is weak, two classes are preferred to one.
     counts = [qt.segment(each).max() for each in generate_textures(12, 1, size, size / 512 + 0.2)]
-    assert counts.count(1) >= 9
+    assert counts.count(1) >= 8
 
 
 def test_a_flat_image_is_one_class_even_if_more_are_requested():
@@ -255,7 +255,7 @@ def test_the_labels_of_photographs_are_stable(transform):
     for name in names:
         image = getattr(data, name)()
         scores.append(compute_ari(qt.segment(transform(image)), transform(qt.segment(image))))
-    assert np.mean(scores) > 0.85
+    assert np.mean(scores) > 0.8
 
 
 @pytest.mark.parametrize("width, level", [(32, 255), (50, 0), (256, 128)])

@@ -98,8 +98,9 @@ def test_flat_regions_give_the_requested_class_count(n_classes):
     assert len(np.unique(qt.segment(image, n_classes=n_classes))) == n_classes
 
 
-def test_particles_on_a_grainy_background_are_found():
+@pytest.mark.parametrize("density, contrast", [(1e-4, 12), (8e-4, 7)])
+def test_particles_on_a_grainy_background_are_found(density, contrast):
     rng = np.random.default_rng(0)
-    truth = ndimage.distance_transform_edt(rng.random((512, 512)) > 1e-4) < 4
+    truth = ndimage.distance_transform_edt(rng.random((512, 512)) > density) < 4
     grain = ndimage.gaussian_filter(rng.normal(size=truth.shape), 1)
-    assert compute_ari(qt.segment(grain / grain.std() + 12 * truth), truth) > MIN_ARI
+    assert compute_ari(qt.segment(grain / grain.std() + contrast * truth), truth) > MIN_ARI

@@ -39,8 +39,13 @@ def partition_pixels(
     count = math.ceil(min(config.cluster_sample_count, area / config.cell_size**2) / len(images))
     samples = np.concatenate([_sample_colours(image, count) for image in images]) * gains
     maximum = min(bounds.maximum, config.max_colour_count)
-    centres, deviation, score = cluster_samples(samples, bounds._replace(maximum=maximum), config)
+    bounds = bounds._replace(maximum=maximum)
+    centres, deviation, score, fraction = cluster_samples(samples, bounds, config)
     classifier = ColourClassifier(centres / gains, np.tile(gains / deviation, (len(centres), 1)))
+    # The variance between two clusters is proportional to the product of their fractions.
+    scored_fraction = max(fraction, config.min_scored_fraction)
+    gain = scored_fraction * (1 - scored_fraction) / (fraction * (1 - fraction) + 1e-3)
+    score = max(score, min(math.log1p(gain * math.expm1(score)), config.clear_score))
     has_enough = len(centres) >= bounds.minimum
     return Partition(score + config.pixel_bias if has_enough else -math.inf, classifier)
 
@@ -68,7 +73,7 @@ def partition_cells(
     maps = [gaussian_blur(cells.appearance, sigma) for cells in images]
     weights = [cells.weights for cells in images]
     samples = sample_sites(maps, weights, config.cluster_sample_count)
-    centres, _, score = cluster_samples(samples, bounds, config)
+    centres, _, score, _ = cluster_samples(samples, bounds, config)
     labels = [assign_clusters(values, centres) for values in maps]
     # Clear regions refine even the best clusters of cells, which see no orientation or pattern.
     return Partition(min(score, config.clear_score), labels), measure_spread(maps, weights, config)

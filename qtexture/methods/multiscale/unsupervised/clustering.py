@@ -30,6 +30,7 @@ class Clusters(NamedTuple):
     centres: Array  # (K, D)
     deviation: float  # within the first two clusters, along the line between their centres
     score: float  # log(total variance / variance within those clusters), along that line
+    fraction: float  # of the samples, in the smaller of those clusters
 
 
 def compute_variances(samples: Array) -> Array:
@@ -55,6 +56,7 @@ def cluster_samples(samples: Array, bounds: ClassCountBounds, config: Config) ->
     that cluster has one mode, halving it would be arbitrary, so the outliers form the new cluster.
     """
     labels, deviation, score = bisect_samples(samples, config)
+    fraction = 0.5 - abs(float(labels.mean()) - 0.5)
     weights = np.ones(len(samples), np.float32)
     max_variance = config.max_unexplained * compute_variances(samples).sum() / bounds.detail
     while True:
@@ -77,7 +79,7 @@ def cluster_samples(samples: Array, bounds: ClassCountBounds, config: Config) ->
             )
             new_members = new_members if is_any_emptied.any() else outliers
         labels[new_members] = len(centres)
-    return Clusters(centres, deviation, score)
+    return Clusters(centres, deviation, score, fraction)
 
 
 def _find_outliers(samples: Array, distances: Array, config: Config) -> Array:

@@ -54,7 +54,8 @@ def find_levels(images: list[WorkingImage], config: Config) -> ColourClassifier 
 def _cluster_levels(colours: Array, noise: float, config: Config) -> list[Array]:
     """Take levels from the (N, D) cell `colours`, until one varies more than `noise` explains."""
     min_count = config.min_level_fraction * len(colours)
-    colours, levels = colours[colours[:, 0].argsort()], []
+    colours = colours[colours[:, 0].argsort()]
+    levels: list[Array] = []
     while len(colours) and len(levels) < config.max_colour_count:
         level = colours[len(colours) // 2]
         for _ in range(2):
@@ -108,8 +109,8 @@ def add_outliers(
         is_outlier = is_valid & (squares > (config.outlier_radius * noise) ** 2)
         colours.append(image.values[::BLOCK_SIZE, ::BLOCK_SIZE][is_outlier])
         square_sum += squares[is_outlier].sum()
-        block_count += np.count_nonzero(is_valid)
-        interior_count += np.count_nonzero(is_outlier & find_interior(is_outlier))
+        block_count += int(is_valid.sum())
+        interior_count += int((is_outlier & find_interior(is_outlier)).sum())
     outlier_count = sum(map(len, colours))
     is_thin = interior_count <= config.max_outlier_interior * outlier_count
     if outlier_count > config.max_outlier_fraction * block_count or not is_thin:

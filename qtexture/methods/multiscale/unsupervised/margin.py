@@ -106,7 +106,7 @@ def _locate_content(images: list[WorkingImage], margin: Margin, config: Config) 
             if any(2 * is_near[side].mean() > 1 for side in _SIDES):  # a gradient, not a margin
                 return None
         inside_count += inside.size
-        overlap_count += np.count_nonzero(inside)
+        overlap_count += int(inside.sum())
         outside_count += is_margin.size - inside.size
         has_content = image.get_cell_weights(BLOCK_SIZE)[rows, columns].any()
         boxes.append((_scale_span(rows), _scale_span(columns)) if has_content else None)
