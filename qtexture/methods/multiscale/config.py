@@ -94,7 +94,7 @@ class Config:
     min_scored_fraction: float = 0.2  # a rarer cluster of pixels scores as if it had this area
     pixel_bias: float = -0.2
     scored_feature_count: int = 4  # slowest features, so that one strong contrast does not suffice
-    min_class_fraction: float = 0.01  # of the weight, for a class to add such a feature
+    min_class_fraction: float = 0.02  # of the weight, for a class to add such a feature
     prior_length: float = 10  # cells of border without sharpness, which discount a short border
     sharpness_gain: float = 2
     region_bias: float = -0.7
