@@ -99,7 +99,7 @@ VARIANTS = {
 
 def main(argv: list[str] | None = None) -> None:
     parser = create_dataset_parser(__doc__, count=3, size=128)
-    add_subset_option(parser, 10)
+    add_subset_option(parser, 6)
     args = parser.parse_args(argv)
     datasets = select_subsets(parser, args)
     jobs = [(name, case) for name, cases in datasets.items() for case in cases]

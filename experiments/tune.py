@@ -38,7 +38,7 @@ DEFAULT_CONSTANTS = (
 
 def main(argv: list[str] | None = None) -> None:
     parser = create_dataset_parser(__doc__, count=3, size=128)
-    add_subset_option(parser, 6)
+    add_subset_option(parser, 4)
     parser.add_argument(
         "--constants",
         nargs="+",

@@ -97,7 +97,7 @@ class Config:
     min_class_fraction: float = 0.02  # of the weight, for a class to add such a feature
     prior_length: float = 10  # cells of border without sharpness, which discount a short border
     sharpness_gain: float = 2
-    region_bias: float = -0.7
+    region_bias: float = -0.8
     clear_score: float = 2  # from which classes are clearly distinct
     min_spread: float = 0.12  # of the smoothed appearance; less is one texture
     min_region_score: float = 1  # of the regions of such a uniform appearance
