@@ -3,11 +3,13 @@
 import functools
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core import codegen, compiler, cpu_options, event
+from numba.core import cpu_options, event
+from numba.extending import register_jitable
 
 from .kernel_cache import KernelCache
 from .threads import run_prange_kernel
@@ -26,45 +28,17 @@ _TRANSFORMS = "comprehension", "reduction", "inplace_binop", "setitem", "numpy",
 _PRANGE_ONLY = cpu_options.ParallelOptions(dict.fromkeys(_TRANSFORMS, False))
 
 
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):
-    """LLVM code that is neither optimized nor assembled until it is linked into a caller."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _LinkOnlyCompiler(compiler.Compiler):
-    """The pipeline of `inner`. By default Numba optimizes a callee again at each call level."""
-
-    def compile_extra(self, func: Any) -> Any:
-        def reject_call(*arguments: Any) -> None:
-            raise TypeError(f"{func.__qualname__} can only be called from a kernel")
-
-        context = self.state.targetctx
-        self.state.flags.no_compile = True
-        self.state.library = _LinkOnlyLibrary(context.codegen(), func.__qualname__)
-        result = super().compile_extra(func)
-        # Callers look up the implementation by its entry point.
-        context.insert_user_function(reject_call, result.fndesc, [result.library])
-        return result._replace(entry_point=reject_call)
-
-
 def _compile_cached(function: Any, **options: Any) -> Any:
     dispatcher = _njit(**_OPTIONS, **options)(function)
     if not IS_JIT_DISABLED:
-        dispatcher._cache = KernelCache(dispatcher)
+        with suppress(RuntimeError):  # no directory is writable, so each process compiles
+            dispatcher._cache = KernelCache(function)
     return dispatcher
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other kernels call. It is cached as part of its callers."""
-    options = {"no_cpython_wrapper": True, "pipeline_class": _LinkOnlyCompiler}
-    dispatcher = _njit(**_OPTIONS, **options)(function)
-    dispatcher._insert = lambda *overload: None  # there is no machine code to dispatch to
-    return dispatcher
+    """Let kernels call `function`. It is compiled, and cached, only as part of its callers."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 def serial(function: Callable[..., Any]) -> Any:

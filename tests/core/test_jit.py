@@ -25,6 +25,5 @@ def test_inner_results_and_exceptions_reach_python_from_compiled_and_cached_code
             compiled(0)
 
 
-def test_calling_an_inner_function_from_python_raises():
-    with pytest.raises(TypeError, match="allocate_ones can only be called from a kernel"):
-        allocate_ones(2)
+def test_an_inner_function_called_from_python_is_interpreted():
+    assert allocate_ones(2).tolist() == [1, 1]
