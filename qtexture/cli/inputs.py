@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ..io.listing import list_files
+from ..io.listing import get_portable_name, list_files
 from ..io.masks import ANNOTATION_SUFFIXES, open_mask
 from ..io.overwriting import is_result
 from ..io.raster import Raster, ReadOptions
 from ..io.reading import IMAGE_SUFFIXES, is_stack, is_zarr, open_stack
 from ..io.units import PixelSize
-from ..io.work_file import get_portable_name
 from ..tiling.sources import ImageSource, load_source
 from .messages import print_message
 from .parser import MAX_UNTILED_PIXELS

@@ -16,6 +16,11 @@ _PART_SUFFIXES = (".dbf", ".shx", ".prj", ".cpg", ".hdr", ".wld", ".rpb")
 _OME_FILE_REFERENCE = re.compile(r'(?:FileName|MetadataFile)="([^"]+)"')
 
 
+def get_portable_name(name: str) -> str:
+    """Return `name` with "_" for a leading dot, and for each character that Windows forbids."""
+    return re.sub(r'^\.|[<>:"/\\|?*\x00-\x1f]', "_", name)
+
+
 def list_files(directory: Path, suffixes: Collection[str]) -> list[Path]:
     """Return the visible Zarr stores, and the visible files with one of `suffixes`, by name."""
     return [

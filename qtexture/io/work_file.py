@@ -6,7 +6,6 @@ pages. Its mask is masks/NAME.tif. The JSON index lists the images, the classes 
 
 import json
 import os
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +21,7 @@ from .._core.legend import Legend
 from .._core.palette import get_label_colors
 from .._core.windows import iterate_windows
 from .atomic import PathLike, atomic_write
+from .listing import get_portable_name
 from .raster import translate_decoder_errors
 
 INDEX_NAME = "work.qtexture"
@@ -188,11 +188,6 @@ def _parse_legend(index: dict[str, Any]) -> Legend:
         legend.names[number] = str(record["name"])
         legend.colors[number] = tuple(bytes.fromhex(record["color"][1:]))
     return legend
-
-
-def get_portable_name(name: str) -> str:
-    """Return `name` with "_" for a leading dot, and for each character that Windows forbids."""
-    return re.sub(r'^\.|[<>:"/\\|?*\x00-\x1f]', "_", name)
 
 
 def _get_file_names(image_names: Sequence[str]) -> list[str]:

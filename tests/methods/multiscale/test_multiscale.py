@@ -240,6 +240,11 @@ def test_a_small_specimen_on_blank_glass(n_classes, radius):
     assert compute_iou(labels > 1, specimen) > 0.8
 
 
+def test_a_crop_rarely_changes_the_class_count_of_a_generated_mosaic():
+    images = [generate_mosaic(3 + seed % 5, seed, 256).image for seed in range(20)]
+    assert sum(qt.segment(each).max() != qt.segment(each[1:, 1:]).max() for each in images) <= 1
+
+
 def test_the_labels_do_not_depend_on_the_seed():
     image = data.astronaut()[::2, ::2]
     assert len({qt.segment(image, random_state=seed).tobytes() for seed in range(3)}) == 1
