@@ -98,6 +98,8 @@ class Config:
     prior_length: float = 10  # cells of border without sharpness, which discount a short border
     sharpness_gain: float = 2
     region_bias: float = -0.8
+    min_region_fraction: float = 0.1  # as `min_scored_fraction`, for the regions
+    max_small_region_score: float = 1.3  # the limit of that gain; clusters of one mode score 1
     clear_score: float = 2  # from which classes are clearly distinct
     min_spread: float = 0.12  # of the smoothed appearance; less is one texture
     min_region_score: float = 1  # of the regions of such a uniform appearance

@@ -276,3 +276,10 @@ def test_a_mosaic_that_is_mirrored_far_out_keeps_its_classes():
     mosaic = generate_mosaic(6, 3, 512)
     image = np.pad((255 * mosaic.image).astype("u1"), [(0, 3584)] * 2 + [(0, 0)], "symmetric")
     assert compute_co(qt.fit(image, n_classes=6).predict(image[:512, :512]), mosaic.truth) > 0.95
+
+
+@pytest.mark.parametrize("background, part", [("grass", "gravel"), ("gravel", "grass")])
+def test_a_small_disc_of_another_natural_texture_is_found(background, part):
+    disc = generate_disc((512, 512), (200, 300), 36)
+    labels = qt.segment(np.where(disc, 0.6 * getattr(data, part)(), getattr(data, background)()))
+    assert compute_iou(labels == labels[200, 300], disc) > 0.7

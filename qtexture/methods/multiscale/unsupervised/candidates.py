@@ -30,6 +30,14 @@ class Partition(NamedTuple):
     classes: ColourClassifier | list[Array]
 
 
+def balance_score(score: float, fraction: float, min_fraction: float) -> float:
+    """Return the `score` that a class of `fraction` of the area would have at `min_fraction`."""
+    # The variance between two classes is proportional to the product of their fractions.
+    scored_fraction = max(fraction, min_fraction)
+    gain = scored_fraction * (1 - scored_fraction) / (fraction * (1 - fraction) + 1e-3)
+    return math.log1p(gain * math.expm1(max(score, 0)))
+
+
 def partition_pixels(
     images: list[WorkingImage], bounds: ClassCountBounds, config: Config
 ) -> Partition:
@@ -42,10 +50,8 @@ def partition_pixels(
     bounds = bounds._replace(maximum=maximum)
     centres, deviation, score, fraction = cluster_samples(samples, bounds, config)
     classifier = ColourClassifier(centres / gains, np.tile(gains / deviation, (len(centres), 1)))
-    # The variance between two clusters is proportional to the product of their fractions.
-    scored_fraction = max(fraction, config.min_scored_fraction)
-    gain = scored_fraction * (1 - scored_fraction) / (fraction * (1 - fraction) + 1e-3)
-    score = max(score, min(math.log1p(gain * math.expm1(score)), config.clear_score))
+    balanced_score = balance_score(score, fraction, config.min_scored_fraction)
+    score = max(score, min(balanced_score, config.clear_score))
     has_enough = len(centres) >= bounds.minimum
     return Partition(score + config.pixel_bias if has_enough else -math.inf, classifier)
 
@@ -150,9 +156,9 @@ def score_regions(regions: RegionStatistics, classes: Array, config: Config) -> 
     class_count = np.count_nonzero(weights > config.min_class_fraction * weights.sum())
     unexplained = np.sort(within / total)[: max(class_count - 1, 1)].mean()
     effective_count = min(weights.sum() ** 2 / np.square(weights).sum(), count)
-    return float(
-        -math.log(unexplained)
-        + config.sharpness_gain * sharpness
-        + math.log(effective_count)
-        + config.region_bias
-    )
+    bonus = config.sharpness_gain * sharpness + math.log(effective_count) + config.region_bias
+    score = -math.log(unexplained)
+    # A small distinct region explains little variance, yet outranks an arbitrary split.
+    fraction = 1 - weights.max() / weights.sum()
+    balanced_score = balance_score(score, fraction, config.min_region_fraction)
+    return float(max(score + bonus, min(balanced_score + bonus, config.max_small_region_score)))
