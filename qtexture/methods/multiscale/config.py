@@ -103,6 +103,8 @@ class Config:
     clear_score: float = 2  # from which classes are clearly distinct
     min_spread: float = 0.12  # of the smoothed appearance; less is one texture
     min_region_score: float = 1  # of the regions of such a uniform appearance
+    max_particle_spread: float = 0.25  # that particles on one texture can cause
+    clear_particle_contrast: float = 6  # deviations, from which they outrank every partition
 
     # Classifiers and their decoders: see `DecoderParameters`
     border_weight: float = 0.08  # of a cell at a border, in the statistics of its region or class

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import qtexture as qt
 from qtexture.metrics import compute_ari
+from tests.methods.multiscale.images import generate_disc, generate_noise
 
 MIN_ARI = 0.9
 NO_NOISE = 1e6  # as a ratio of contrast to noise
@@ -104,3 +105,12 @@ def test_particles_on_a_grainy_background_are_found(density, contrast):
     truth = ndimage.distance_transform_edt(rng.random((512, 512)) > density) < 4
     grain = ndimage.gaussian_filter(rng.normal(size=truth.shape), 1)
     assert compute_ari(qt.segment(grain / grain.std() + contrast * truth), truth) > MIN_ARI
+
+
+@pytest.mark.parametrize("side, radius", [(200, 2), (384, 3), (256, 5)])
+def test_sparse_particles_on_a_grainy_matrix(side, radius):
+    rng = np.random.default_rng(side)
+    centres = rng.integers(side, size=(round(0.002 * side**2 / radius**2), 2))
+    truth = np.any([generate_disc((side, side), centre, radius + 0.1) for centre in centres], 0)
+    image = np.where(truth, 60, 170) + 8 * generate_noise((side, side), 1.5, side)
+    assert compute_ari(qt.segment(image), truth) > 0.9

@@ -13,7 +13,7 @@ from ..working_image import Grid, WorkingImage
 from .candidates import Partition, partition_cells, partition_pixels, partition_regions
 from .cells import compute_cells
 from .clustering import ClassCountBounds
-from .levels import find_levels, find_particles
+from .levels import find_levels, find_particles, measure_contrast
 from .margin import find_margin
 from .models import fit_cell_model, fit_colour_model
 
@@ -59,6 +59,10 @@ def find_classes(
 
     cells = [compute_cells(image, bank, grid, config) for image in images]
     by_cells, spread = partition_cells(cells, bounds, grid, config)
+    is_even = spread < config.max_particle_spread and bounds.allows(2)
+    particles = find_particles(images, config) if is_even else None
+    if particles and measure_contrast(particles, config) >= config.clear_particle_contrast:
+        return Partition(math.inf, particles)
     by_pixels = partition_pixels(images, bounds, config)
     by_regions = partition_regions(cells, bounds, bank, grid, config)
     best = max(by_cells, by_pixels, by_regions, key=lambda partition: partition.score)
@@ -70,8 +74,7 @@ def find_classes(
         return by_pixels
     if by_regions.score >= config.min_region_score:
         return by_regions
-    particles = find_particles(images, config)
-    if particles and bounds.allows(len(particles.centres)):
+    if particles:
         return Partition(math.inf, particles)
     is_constant = all((image.values == images[0].values[0, 0]).all() for image in images)
     return one_class if bounds.allows(1) or is_constant else best

@@ -77,6 +77,12 @@ def find_particles(images: list[WorkingImage], config: Config) -> ColourClassifi
     return _add_outliers_of(images, colours, config.pixel_noise, config)
 
 
+def measure_contrast(particles: ColourClassifier, config: Config) -> float:
+    """Return the distance between the two colours of `particles`, in deviations of the image."""
+    centres, gains = particles
+    return float(np.linalg.norm((centres[1] - centres[0]) * gains[0])) / config.level_gain
+
+
 def _add_outliers_of(
     images: list[WorkingImage], colours: Array, noise: float, config: Config
 ) -> ColourClassifier | None:
