@@ -86,11 +86,7 @@ def resolve_metadata(like: PathLike | SpatialMetadata | None, pixel_size: Any) -
     metadata = read_metadata(like)
     if pixel_size is None:
         return metadata
-    if np.shape(pixel_size) not in ((), (2,)):
-        raise ParameterError("pixel_size", f"must be one or two numbers, not {pixel_size!r}")
-    height, width = (
-        validation.check_positive("pixel_size", side) for side in np.resize(pixel_size, 2)
-    )
+    height, width = validation.check_pixel_size(pixel_size)
     return metadata.calibrate(PixelSize(width, height, "m"))
 
 
@@ -249,8 +245,8 @@ class TableAccumulator:
         table = sums.filter(["area", "pieces", "area_m2"]).astype({"area": "i8", "pieces": "i8"})
         merged_labels = pd.Series(self._seams.find_merges()[2])
         table["pieces"] -= merged_labels.value_counts().reindex(labels, fill_value=0)
-        counted_areas = table["area"].where(~table.index.isin(list(ignored)))
-        table.insert(1, "share", counted_areas / max(1, counted_areas.sum()))
+        included_areas = table["area"].where(~table.index.isin(list(ignored)))
+        table.insert(1, "share", included_areas / max(1, included_areas.sum()))
         if class_names:
             table.insert(0, "name", list(complete_class_names(class_names, labels).values()))
         # The copy consolidates the columns, of which there may be hundreds.

@@ -50,6 +50,14 @@ def check_positive(name: str, value: Any, allow_zero: bool = False) -> float:
     return number
 
 
+def check_pixel_size(pixel_size: Any) -> tuple[float, float]:
+    """Return the height and width of a pixel, if `pixel_size` is one or two positive numbers."""
+    if np.shape(pixel_size) not in ((), (2,)):
+        raise ParameterError("pixel_size", f"must be one or two numbers, not {pixel_size!r}")
+    height, width = np.resize(pixel_size, 2).tolist()
+    return check_positive("pixel_size", height), check_positive("pixel_size", width)
+
+
 def check_choice(name: str, value: Any, choices: Iterable[Any]) -> Any:
     """Return `value`, if it is one of `choices`."""
     choices = list(choices)

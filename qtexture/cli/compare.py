@@ -51,7 +51,8 @@ def run_command(args: argparse.Namespace) -> int:
     if len(only_input.get_pages(raster)) > 1:
         raise ValueError(f"{args.image} is a stack of {raster.page_count} pages: choose a --page")
     source = load_unless_large(raster, args)
-    if source.read().is_blank():
+    image = source.read()
+    if image.is_blank():
         raise ValueError(f"{args.image}: every pixel is masked")
     truth_raster = None
     if args.truth:
@@ -59,25 +60,25 @@ def run_command(args: argparse.Namespace) -> int:
         truth_raster = select_companion_page(truth_stack, raster) or truth_stack
 
     if args.model:
-        panels = list(_check_model(source, truth_raster, args))
+        panels = list(_check_model(source, image, truth_raster, args))
     else:
-        panels = list(_compare_methods(source.read(), truth_raster, method_options, args))
+        panels = list(_compare_methods(image, truth_raster, method_options, args))
     result_count = len(panels) - 1 if args.truth else len(panels)
     if args.output and result_count > 0:
-        captions, images = zip(_Panel("image", render_rgb(source.read())), *panels, strict=True)
+        captions, images = zip(_Panel("image", render_rgb(image)), *panels, strict=True)
         montage = create_montage(images, captions)
         write_array(args.output, "overlay", montage, SpatialMetadata(), force=args.force)
     return 0 if args.model or result_count == len(METHODS) else 1
 
 
 def _check_model(
-    source: ImageSource, truth_raster: Raster | None, args: argparse.Namespace
+    source: ImageSource, image: MaskedImage, truth_raster: Raster | None, args: argparse.Namespace
 ) -> Iterator[_Panel]:
     """Print the scores of `--model`, whose class numbers must be those of the truth."""
     model = load(args.model)
     labels, caption = model.predict(source), "model"
     names = complete_class_names(model.class_names, model.classes_)
-    render = partial(overlay, source.read(), class_names=names, class_colors=model.class_colors)
+    render = partial(overlay, image, class_names=names, class_colors=model.class_colors)
     if truth_raster is not None:
         truth = _number_truth(truth_raster, model) * (labels > 0)
         is_scored = truth > 0

@@ -11,7 +11,7 @@ from .._core import preprocessing
 from .._core.arrays import Array
 from .._core.preprocessing import MaskedImage
 from .._core.threads import map_parallel
-from .._core.validation import ParameterError, check_positive, check_shape
+from .._core.validation import ParameterError, check_pixel_size, check_shape
 from .._core.windows import (
     Window,
     get_absolute_window,
@@ -158,10 +158,7 @@ def describe_source(
         return source
     metadata = get_metadata(source)
     if pixel_size is not None:
-        if np.shape(pixel_size) not in ((), (2,)):
-            raise ParameterError("pixel_size", f"must be one or two numbers, not {pixel_size!r}")
-        sides = np.resize(pixel_size, 2).tolist()
-        metadata["pixel_size"] = tuple(check_positive("pixel_size", side) for side in sides)
+        metadata["pixel_size"] = check_pixel_size(pixel_size)
     if channel_names is not None:
         if isinstance(channel_names, str) or len(channel_names) != source.channel_count:
             raise ParameterError(

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ...stages.kmeans import assign_clusters, kmeans
+from ...stages.morphology import relabel_sequential
+from .discriminants import regularize_covariance
 from .features import compute_log_features, sample_sites
 
 _SAMPLE_COUNT = 4000  # cells
@@ -54,16 +56,14 @@ def fit_anomaly_model(
     standardized = (samples - samples.mean(0)) / np.hypot(samples.std(0), _MIN_SPREAD)
     count = min(_MAX_PROTOTYPE_COUNT, len(samples) // _SAMPLES_PER_PROTOTYPE + 1)
     centroids = kmeans(standardized, count, np.random.default_rng(0), iterations=5)
-    _, nearest = np.unique(assign_clusters(standardized, centroids), return_inverse=True)
+    nearest = relabel_sequential(assign_clusters(standardized, centroids))
     members = (np.arange(nearest.max() + 1)[:, None] == nearest).astype(np.float32)
     prototypes = members @ samples / members.sum(1, keepdims=True)
 
     residuals = samples - prototypes[nearest]
-    covariance = (residuals.T @ residuals / len(samples)).astype(float)
-    variances = covariance.diagonal()
-    ridge = _SHRINKAGE * (variances + variances.mean() / 4)
-    ridge += max(_MIN_SPREAD**2 - variances.mean(), 0)
-    whitener = np.linalg.inv(np.linalg.cholesky(covariance + np.diag(ridge))).T
+    covariance = residuals.T @ residuals / len(samples)
+    covariance = regularize_covariance(covariance, _SHRINKAGE, _MIN_SPREAD)
+    whitener = np.linalg.inv(np.linalg.cholesky(covariance)).T
 
     model = AnomalyModel(prototypes, whitener.astype(np.float32), sigma, 1)
     high_distance = float(np.quantile(model.compute_distances(samples), _HIGH_QUANTILE))

@@ -1,7 +1,7 @@
 """A fitted class model, and the maps that it predicts for a working image."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..._core.arrays import Array
 from ...stages.morphology import upsample_labels
@@ -14,9 +14,6 @@ from .patches import PatchModels
 from .pixel_classifier import PixelClassifier
 from .probabilities import compute_probabilities, upsample_map
 from .working_image import Grid, WorkingImage
-
-if TYPE_CHECKING:
-    from .training import TrainingSet
 
 
 class Decoding(NamedTuple):
@@ -73,7 +70,6 @@ class Fit(NamedTuple):
 
     model: ClassModel
     decodings: Sequence[Decoding]
-    training: TrainingSet
     training_labels: list[Array] | None = None
 
 

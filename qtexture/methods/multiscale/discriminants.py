@@ -46,3 +46,12 @@ class ColourClassifier(NamedTuple):
             costs += np.square(differences, out=differences)
         costs -= costs.min(1, keepdims=True)
         return costs / 2
+
+
+def regularize_covariance(covariance: Array, shrinkage: float, min_spread: float) -> Array:
+    """Return `covariance` in float64, with a diagonal added that makes it invertible."""
+    variances = covariance.diagonal().astype(float)
+    mean = float(variances.sum()) / len(variances)
+    # Without a minimum variance, every artefact of a filter in a noiseless image would be a class.
+    shortfall = max(min_spread**2 - mean, 0)
+    return covariance + np.diag(shrinkage * (variances + mean / 4) + shortfall)

@@ -156,7 +156,9 @@ def collect_examples(
     examples: list[Example] = []
     max_bytes = math.inf if is_in_memory else _MAX_RETAINED_BYTES
     for index, (source, markers) in enumerate(inputs):
-        if has_markers and (markers is None or validate_markers(markers, source.shape).nnz == 0):
+        if markers is not None:
+            markers = validate_markers(markers, source.shape)  # a dense array is scanned only once
+        if has_markers and (markers is None or markers.nnz == 0):
             continue
         if (example := create_example(source)) is None:
             continue

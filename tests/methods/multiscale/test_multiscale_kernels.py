@@ -10,7 +10,11 @@ from skimage.measure import block_reduce
 from qtexture._core.preprocessing import MaskedImage
 from qtexture.methods.multiscale import features, patches, working_image
 from qtexture.methods.multiscale.config import DEFAULTS
-from qtexture.methods.multiscale.discriminants import ColourClassifier, LinearClassifier
+from qtexture.methods.multiscale.discriminants import (
+    ColourClassifier,
+    LinearClassifier,
+    regularize_covariance,
+)
 from qtexture.methods.multiscale.edges import compute_edge_penalties
 from qtexture.methods.multiscale.embedding import smooth_within_edges
 from qtexture.methods.multiscale.filters import create_filters
@@ -18,7 +22,6 @@ from qtexture.methods.multiscale.intensity import ChannelTransform, transform_ch
 from qtexture.methods.multiscale.unsupervised import oversegmentation
 from qtexture.methods.multiscale.unsupervised.estimation import (
     fit_linear_classifier,
-    regularize_covariance,
     split_groups,
 )
 from qtexture.methods.multiscale.unsupervised.regions import measure_borders
@@ -197,7 +200,11 @@ def test_linear_costs_are_roots_of_excess_mahalanobis_distances():
     samples, labels = generate_uniform(90, 4), np.arange(90) // 30
     classifier = fit_linear_classifier(samples, labels, labels, DEFAULTS)
     means = samples.reshape(3, 30, 4).mean(1)
-    covariance = regularize_covariance(np.cov((samples - means[labels]).T, bias=True), DEFAULTS)
+    covariance = regularize_covariance(
+        np.cov((samples - means[labels]).T, bias=True),
+        DEFAULTS.shrinkage,
+        DEFAULTS.min_feature_spread,
+    )
     offsets = samples[:, None] - means
     scores = np.vecdot(offsets @ np.linalg.inv(covariance), offsets) / 2
     expected = scores - scores.min(1, keepdims=True)

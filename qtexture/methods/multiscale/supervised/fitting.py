@@ -50,7 +50,7 @@ def fit_supervised(
     def decode(index: int) -> Decoding:
         return model.decode(training.images[index], _compute_costs(model, mixture, index))
 
-    return Fit(model, _LazyDecodings(len(markers), decode), training)
+    return Fit(model, _LazyDecodings(len(markers), decode))
 
 
 def _create_cell_classifier(mixture: Mixture) -> CellClassifier:

@@ -7,7 +7,7 @@ from ....stages.moments import compute_class_means
 from ....stages.morphology import find_interior, relabel_sequential
 from ..config import Config
 from ..decoding import NO_COST_LIMIT, DecoderParameters
-from ..discriminants import LinearClassifier
+from ..discriminants import LinearClassifier, regularize_covariance
 from ..patches import PatchModels, compute_patch_moments, fit_patch_models
 from ..working_image import WorkingImage
 
@@ -27,15 +27,6 @@ def create_decoder(config: Config) -> DecoderParameters:
     )
 
 
-def regularize_covariance(covariance: Array, config: Config) -> Array:
-    """Return `covariance` in float64, with a diagonal added that makes it invertible."""
-    variances = covariance.diagonal().astype(float)
-    mean = float(variances.sum()) / len(variances)
-    # Without a minimum variance, every artefact of a filter in a noiseless image would be a class.
-    shortfall = max(config.min_feature_spread**2 - mean, 0)
-    return covariance + np.diag(config.shrinkage * (variances + mean / 4) + shortfall)
-
-
 def compute_sample_weights(labels: Array, weights: Array, config: Config) -> Array:
     """Return positive weights of cells, low where their filters cover a border or the padding."""
     is_interior = find_interior(labels)
@@ -51,7 +42,9 @@ def fit_discriminants(
     residuals = samples - means.take(labels, 0)
     residuals *= np.sqrt(weights / weights.sum())[:, None]
     centre = compute_mean_vector(means)  # keeps the scores small, for float32
-    covariance = regularize_covariance(residuals.T @ residuals, config)
+    covariance = regularize_covariance(
+        residuals.T @ residuals, config.shrinkage, config.min_feature_spread
+    )
     slopes = np.linalg.solve(covariance, (means - centre).T).T
     biases = np.vecdot(slopes, means + centre) / 2
     return LinearClassifier(as_contiguous(slopes), biases.astype(np.float32), np.arange(len(means)))

@@ -43,7 +43,7 @@ def fit_colour_model(training: TrainingSet, grid: Grid, classifier: ColourClassi
         assign_clusters(image.values * gains, classifier.centres * gains)
         for image in training.images
     ]
-    return Fit(model, [model.decode(image) for image in training.images], training, labels)
+    return Fit(model, [model.decode(image) for image in training.images], labels)
 
 
 def fit_cell_model(
@@ -63,7 +63,7 @@ def fit_cell_model(
         temperature=config.temperature,
     )
     block_labels = [repeat_sites(each, grid.blocks_per_cell) for each in labels]
-    return Fit(model, [model.decode(image) for image in images], training, block_labels)
+    return Fit(model, [model.decode(image) for image in images], block_labels)
 
 
 def _fit_classifier(

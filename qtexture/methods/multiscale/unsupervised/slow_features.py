@@ -4,9 +4,9 @@ import numpy as np
 
 from ...._core.arrays import Array, compute_mean_vector
 from ..config import Config
+from ..discriminants import regularize_covariance
 from ..features import project_features, sample_sites
 from .cells import Cells
-from .estimation import regularize_covariance
 
 
 def compute_slow_features(
@@ -53,7 +53,9 @@ def _estimate_within(differences: Array, config: Config) -> Array:
     norms = squares @ (1 / (compute_mean_vector(squares) + 1e-9))
     max_norm = np.sort(norms)[int(config.inlier_fraction * len(norms))]
     inliers = differences.compress(norms <= max_norm, 0)
-    return regularize_covariance(inliers.T @ inliers / (2 * len(inliers)), config)
+    return regularize_covariance(
+        inliers.T @ inliers / (2 * len(inliers)), config.shrinkage, config.min_feature_spread
+    )
 
 
 def _sample_differences(features: Array, weights: Array, lag: int) -> Array:
