@@ -95,15 +95,16 @@ def _add_outer_products(vectors: Array, count: int, scatter: Array) -> None:
 
 @serial
 def _accumulate_scatters(
-    start: int, stop: int, padded: Array, valid_mask: Array, block: int, noise: float, out: Array
+    start: int, stop: int, padded: Array, valid_mask: Array, side: int, noise: float, out: Array
 ) -> None:
+    """Fill the rows `start` to `stop` of `out` from the flattened (3, H + 2, W + 2) `padded`."""
     height, width = valid_mask.shape
-    vectors = np.empty((block * block, _SIZE))
+    vectors = np.empty((side * side, _SIZE))
     for row in range(start, stop):
         for column in range(out.shape[1]):
             count = 0
-            for y in range(row * block + 1, min((row + 1) * block, height) + 1):
-                for x in range(column * block + 1, min((column + 1) * block, width) + 1):
+            for y in range(row * side + 1, min((row + 1) * side, height) + 1):
+                for x in range(column * side + 1, min((column + 1) * side, width) + 1):
                     vectors[count, 0] = 1
                     for channel in range(3):
                         centre = (channel * (height + 2) + y) * (width + 2) + x
@@ -113,7 +114,7 @@ def _accumulate_scatters(
                             a, b = np.uint64(centre + step), np.uint64(centre - step)
                             vectors[count, 1 + 3 * pair + channel] = padded[a] + padded[b]
                         vectors[count, _SIZE - 3 + channel] = padded[np.uint64(centre)]
-                    count += int(valid_mask[y - 1, x - 1])
+                    count += int(valid_mask[y - 1, x - 1])  # an invalid pixel's row is reused
             scatter = out[row, column]
             _add_outer_products(vectors, count, scatter)
             for i in range(1, _SIZE):  # a sum of two pixels has twice the noise variance
@@ -121,7 +122,7 @@ def _accumulate_scatters(
 
 
 def compute_square_scatters(
-    planes: Array, valid_mask: Array | None, block: int, noise: float
+    planes: Array, valid_mask: Array | None, side: int, noise: float
 ) -> Array:
     """Return the scatter matrices of the squares of (3, H, W) `planes`: (rows, columns, 16, 16).
 
@@ -130,8 +131,8 @@ def compute_square_scatters(
     height, width = planes.shape[1:]
     valid_mask = np.ones((height, width), bool) if valid_mask is None else valid_mask.copy()
     padded = np.pad(planes, [(0, 0), (1, 1), (1, 1)], mode="reflect").ravel()
-    out = np.zeros((math.ceil(height / block), math.ceil(width / block), _SIZE, _SIZE))
-    run_by_size(_accumulate_scatters, len(out), out.size, padded, valid_mask, block, noise, out)
+    out = np.zeros((math.ceil(height / side), math.ceil(width / side), _SIZE, _SIZE))
+    run_by_size(_accumulate_scatters, len(out), out.size, padded, valid_mask, side, noise, out)
     return out
 
 
@@ -205,6 +206,7 @@ def merge_squares(scatters: Array, min_count: int, max_cost: float) -> Array:
     if len(parents) > min_count:
         graph = create_graph(find_adjacent_pairs(parents.reshape(scatters.shape[:2])), len(parents))
         _merge_regions(graph, scatters.reshape(-1, _SIZE, _SIZE), min_count, max_cost, parents)
+    # Follow the links until each square has the root of its region.
     while not np.array_equal(grandparents := parents[parents], parents):
         parents = grandparents
     return np.unique(parents, return_inverse=True)[1].astype(np.int32).reshape(scatters.shape[:2])

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array
-from .._core.jit import serial
 from .._core.threads import map_parallel
 from .._core.validation import (
     ParameterError,
@@ -189,29 +188,16 @@ def _get_symmetric_indices(size: int, radius: int) -> Array:
     return np.pad(np.arange(size), radius, "symmetric")
 
 
-@serial
-def _saturate_deviations(values: Array, mean: float) -> None:
-    """Replace each of the flat `values` by |tanh(TANH_GAIN (value - mean))|.
-
-    Twelve terms of Lambert's continued fraction reach float32 precision for arguments up to 6,
-    and moments give at most 5.1. The vectorized loop is several times as fast as `np.tanh`.
-    """
-    for i in range(len(values)):
-        x = np.float32(TANH_GAIN) * (values[i] - np.float32(mean))
-        numerator, denominator = np.float32(23), np.float32(1)
-        for odd in range(21, 0, -2):
-            numerator, denominator = np.float32(odd) * numerator + x * x * denominator, numerator
-        values[i] = abs(x) * denominator / numerator
-
-
 def _compute_valid_mean(plane: Array, valid_mask: Array | None) -> float:
     return float((plane if valid_mask is None else plane[valid_mask]).mean())
 
 
 def compute_macro_feature(moment: Array, valid_mask: Array | None, window: int) -> Array:
     """Return each window's mean of |tanh(gain (moment - its mean))|. `moment` is overwritten."""
-    _saturate_deviations(moment.reshape(-1), _compute_valid_mean(moment, valid_mask))
-    return compute_moment(moment, window)
+    moment -= _compute_valid_mean(moment, valid_mask)
+    moment *= TANH_GAIN
+    np.tanh(moment, out=moment)
+    return compute_moment(np.abs(moment, out=moment), window)
 
 
 def _standardize(plane: Array, valid_mask: Array | None, weight: float, out: Array) -> None:

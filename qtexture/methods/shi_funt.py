@@ -33,7 +33,9 @@ from ..stages.working_image import MAX_CLUSTERS, reduce_image
 from .tracing import create_segment_function, trace_pipeline
 
 WORKING_PIXELS = 192**2
-MIN_THREADED_SIZE = 3 * 256**2  # image values; smaller stages end before a worker has woken
+MIN_THREADED_SIZE = (
+    3 * 256**2
+)  # image values; below this, waking a thread takes longer than a stage
 EXTRA_RANK = 3  # section 4: the incremental model keeps more vectors than it returns
 BATCH_SIZE = 64  # windows in memory at a time, in incremental QPCA
 
@@ -153,8 +155,9 @@ def run_pipeline(
     check_maximum("n_components", check_integer("n_components", n_components), window**2)
     check_maximum("n_clusters", check_integer("n_clusters", n_clusters), MAX_CLUSTERS)
     check_maximum("n_classes", n_classes or 1, MAX_CLUSTERS)
-    check_maximum("sigma", check_positive("sigma", sigma, True), max(image.shape))
-    check_maximum("colour_weight", check_positive("colour_weight", colour_weight, True), 1)
+    check_maximum("sigma", check_positive("sigma", sigma, allow_zero=True), max(image.shape))
+    check_positive("colour_weight", colour_weight, allow_zero=True)
+    check_maximum("colour_weight", colour_weight, 1)
     timestamps = {"start": time.perf_counter()}
 
     input_shape = image.shape
@@ -162,9 +165,9 @@ def run_pipeline(
     image = weigh_colour(image, colour_weight)
     corners = sample_window_corners(image.shape, window, sampling, rng)
     if valid_mask is not None:
-        rows, columns = (corners + window // 2).T
-        if valid_mask[rows, columns].any():
-            corners = corners[valid_mask[rows, columns]]
+        has_valid_centre = valid_mask[*(corners + window // 2).T]
+        if has_valid_centre.any():
+            corners = corners[has_valid_centre]
     timestamps["preparation"] = time.perf_counter()
 
     with run_kernels_serially() if image.size < MIN_THREADED_SIZE else nullcontext():
@@ -250,7 +253,7 @@ def clean_up(labels: Array, valid_mask: Array | None, window: int, n_classes: in
     """Clean the boundaries. With `n_classes`, restore any class that this would remove."""
     cleaned = clean_boundaries(labels, window)
     if n_classes:
-        areas = count_labels(cleaned if valid_mask is None else cleaned[valid_mask])
+        areas = count_labels(cleaned, valid_mask)
         return np.where(np.isin(labels, np.flatnonzero(areas)), cleaned, labels)
     return cleaned
 

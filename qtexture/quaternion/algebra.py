@@ -1,14 +1,12 @@
 """The Hamilton product, and the matrix operations built on it."""
 
-import math
 from typing import Any
 
 import numpy as np
-from numba import prange
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, as_contiguous
-from .._core.jit import inner, kernel, nonallocating
+from .._core.jit import inner, nonallocating
 from .._core.threads import run_by_size
 from .._core.validation import ParameterError
 
@@ -18,7 +16,6 @@ _PRODUCT_UNITS = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [2, 3, 0, 1], [3, 2, 1, 0
 _PRODUCT_SIGNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, -1, -1, 1], [1, 1, -1, -1]], np.int8)
 STRUCTURE_CONSTANTS = np.eye(4, dtype=np.int8)[_PRODUCT_UNITS] * _PRODUCT_SIGNS[..., None]
 _GAUGE_TOLERANCE = 1e-3
-_BATCH_SIZE = 4096  # array elements per iteration of the parallel loop
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -53,40 +50,18 @@ def multiply(a: Any, b: Any) -> Any:
     )
 
 
-@inner
-def _multiply_batch(a: Array, b: Array, out: Array) -> None:
-    for index in range(len(out) // 4):
+@nonallocating
+def _multiply_range(start: int, stop: int, a: Array, b: Array, out: Array) -> None:
+    """Multiply the quaternions `start` to `stop` of the flat arrays `a` and `b`."""
+    a, b, out = a[4 * start :], b[4 * start :], out[4 * start :]  # indices from 0 are vectorized
+    for index in range(stop - start):
         i = 4 * index
         out[i], out[i + 1], out[i + 2], out[i + 3] = multiply(
             (a[i], a[i + 1], a[i + 2], a[i + 3]), (b[i], b[i + 1], b[i + 2], b[i + 3])
         )
 
 
-@nonallocating
-def _multiply_equal_sizes(a: Array, b: Array, out: Array) -> None:
-    _multiply_batch(a, b, out)
-
-
-@kernel
-def _multiply_batches(start: int, stop: int, a: Array, b: Array, out: Array) -> None:
-    """Multiply flat arrays by batches. A factor shorter than `out` is one batch, repeated."""
-    for batch in prange(start, stop):
-        offset = batch * _BATCH_SIZE
-        a_batch = a[offset:] if len(a) == len(out) else a
-        b_batch = b[offset:] if len(b) == len(out) else b
-        _multiply_batch(a_batch, b_batch, out[offset : offset + _BATCH_SIZE])
-
-
-def _flatten_factor(factor: Array, out: Array) -> Array:
-    """Broadcast `factor` to `out`, or only to one batch if it is a single quaternion."""
-    if factor.size == 4 and out.size > _BATCH_SIZE:
-        factor = np.tile(factor.ravel(), _BATCH_SIZE // 4)
-    elif factor.size != out.size:
-        factor = np.broadcast_to(factor, out.shape)
-    return as_contiguous(factor, out.dtype).ravel()
-
-
-def hamilton(a: ArrayLike, b: ArrayLike) -> Array:
+def hamilton(a: Any, b: Any) -> Array:
     """Compute the Hamilton product of two quaternion arrays.
 
     Parameters
@@ -110,22 +85,24 @@ def hamilton(a: ArrayLike, b: ArrayLike) -> Array:
     >>> qt.hamilton([0, 1, 0, 0], [0, 0, 1, 0])  # i j = k
     array([0., 0., 0., 1.])
     """
-    # For a thousand products, general validation and broadcasting cost more than the kernel.
-    if type(a) is np.ndarray and type(b) is np.ndarray and a.dtype is b.dtype is _FLOAT64:
-        shape = a.shape
-        if shape == b.shape and len(shape) == 2 and shape[1] == 4 and shape[0] <= _BATCH_SIZE:
-            out = np.empty(shape)
-            _multiply_equal_sizes(a.ravel(), b.ravel(), out.ravel())
-            return out
+    # For a thousand products, validation and broadcasting would cost more than the kernel.
+    is_float64 = type(a) is np.ndarray and type(b) is np.ndarray and a.dtype is b.dtype is _FLOAT64
+    if not (is_float64 and a.shape == b.shape and a.shape[-1:] == (4,)):
+        a, b = _broadcast_factors(a, b)
+    out = np.empty(a.shape, a.dtype)
+    run_by_size(_multiply_range, out.size // 4, out.size, a.ravel(), b.ravel(), out.ravel())
+    return out
+
+
+def _broadcast_factors(a: ArrayLike, b: ArrayLike) -> list[Array]:
+    """Return `a` and `b` as quaternion arrays of one shape and type."""
     a, b = validate_quaternions("a", a), validate_quaternions("b", b)
     try:
-        out = np.empty(np.broadcast(a, b).shape, np.promote_types(a.dtype, b.dtype))
+        shape = np.broadcast_shapes(a.shape, b.shape)
     except ValueError:
         raise ValueError(f"a and b do not broadcast: shapes {a.shape} and {b.shape}") from None
-    factors = _flatten_factor(a, out), _flatten_factor(b, out)
-    batch_count = math.ceil(out.size / _BATCH_SIZE)
-    run_by_size(_multiply_batches, batch_count, out.size, *factors, out.ravel())
-    return out
+    factors = (each if each.shape == shape else np.broadcast_to(each, shape) for each in (a, b))
+    return [as_contiguous(each, np.result_type(a, b)) for each in factors]
 
 
 def conjugate(q: ArrayLike) -> Array:

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, as_contiguous
 from .._core.jit import inner, serial
-from .._core.simd import BYTES, load, splat
 from .._core.validation import ParameterError, check_positive
-from .algebra import fix_gauge, multiply, validate_quaternions
+from .algebra import fix_gauge, validate_quaternions
 from .pca import SAMPLE_AXES, BaseQPCA
 from .planar import (
+    add_product,
     add_scaled,
     assign_scaled,
     compute_inner_product,
@@ -19,60 +19,9 @@ from .planar import (
     convert_from_planes,
     create_planes,
     extend_basis,
-    load_quaternions,
-    store_quaternions,
 )
 
-_MAX_JACOBI_SIZE = 10  # LAPACK is faster for larger matrices, and slower for smaller ones
-_MAX_JACOBI_SWEEPS = 30
-_EPSILON = float(np.finfo(np.float64).eps)
 _MIN_RESIDUAL_RATIO = 0.01  # to the projection; a shorter residual is orthogonalized again
-
-
-@inner
-def _rotate_rows(matrix: Array, p: int, q: int, cos: float, sin: float) -> None:
-    for k in range(matrix.shape[1]):
-        a, b = matrix[p, k], matrix[q, k]
-        matrix[p, k], matrix[q, k] = cos * a - sin * b, sin * a + cos * b
-
-
-@inner
-def _diagonalize(matrix: Array, vectors: Array) -> None:
-    """Put the eigenvalues of a positive semi-definite `matrix` on its diagonal, in any order.
-
-    The rows of `vectors` receive the eigenvectors. Small matrices use cyclic Jacobi rotations.
-    """
-    size, tolerance = len(matrix), 0.0
-    if size > _MAX_JACOBI_SIZE:
-        values, columns = np.linalg.eigh(matrix)
-        for p in range(size):
-            matrix[p, p] = values[p]
-            for q in range(size):
-                vectors[p, q] = columns[q, p]
-        return
-    for p in range(size):
-        tolerance += _EPSILON * matrix[p, p]
-        for q in range(size):
-            vectors[p, q] = p == q
-    for _ in range(_MAX_JACOBI_SWEEPS):
-        has_converged = True
-        for p in range(size):
-            for q in range(p + 1, size):
-                entry = matrix[p, q]
-                if abs(entry) > tolerance:
-                    has_converged = False
-                    cot = (matrix[q, q] - matrix[p, p]) / (2 * entry)  # of twice the angle
-                    tan = 1 / (cot + np.copysign(np.sqrt(1 + cot * cot), cot))
-                    cos = 1 / np.sqrt(1 + tan * tan)
-                    diagonal = matrix[p, p] - tan * entry, matrix[q, q] + tan * entry
-                    _rotate_rows(matrix, p, q, cos, tan * cos)
-                    _rotate_rows(vectors, p, q, cos, tan * cos)
-                    for k in range(size):
-                        matrix[k, p], matrix[k, q] = matrix[p, k], matrix[q, k]
-                    matrix[p, p], matrix[q, q] = diagonal
-                    matrix[p, q] = matrix[q, p] = 0
-        if has_converged:
-            return
 
 
 @inner
@@ -83,25 +32,10 @@ def _align_phase(vector: Array, offset: Array, aligned: Array) -> float:
     """
     w, x, y, z = compute_inner_product(vector, offset)
     norm = np.sqrt(w * w + x * x + y * y + z * z)
-    w, x, y, z = (w / norm, x / norm, y / norm, z / norm) if norm else (1.0, 0.0, 0.0, 0.0)
-    phase = splat(w), splat(x), splat(y), splat(z)
-    for i in range(0, vector.shape[1], BYTES // vector.itemsize):
-        store_quaternions(aligned, i, multiply(load_quaternions(vector, i), phase))
+    phase = (w / norm, x / norm, y / norm, z / norm) if norm else (1.0, 0.0, 0.0, 0.0)
+    aligned.fill(0)
+    add_product(aligned, vector, phase)
     return norm
-
-
-@inner
-def _combine_rows(rows: Array, weights: Array, out: Array) -> None:
-    """Set `out` to the sum of the planar `rows`, times their real `weights`."""
-    pitch = out.shape[1]
-    for i in range(0, pitch, BYTES // out.itemsize):
-        w = x = y = z = splat(np.float64(0))
-        for k in range(len(rows)):
-            weight, start = splat(weights[k]), k * out.size + i
-            w, x = w + weight * load(rows, start), x + weight * load(rows, start + pitch)
-            y = y + weight * load(rows, start + 2 * pitch)
-            z = z + weight * load(rows, start + 3 * pitch)
-        store_quaternions(out, i, (w, x, y, z))
 
 
 @serial
@@ -122,9 +56,8 @@ def _add_samples(
     size = min(rank + 1, feature_count)
     # With the coefficients (g, gamma) = P c for a diagonal unit P and a real c, Eq. 13's D is
     # P (a real matrix) Pᴴ. `aligned` is the extended basis times P.
-    workspace, matrices = np.zeros((size + 1, 4, mean.shape[1])), np.zeros((3, size, size))
-    aligned, offset = workspace[:size], workspace[size]
-    matrix, rotation, coefficients = matrices[0], matrices[1], matrices[2, 0]
+    aligned, offset = np.zeros((size, 4, mean.shape[1])), np.zeros(mean.shape)
+    matrix, coefficients = np.zeros((size, size)), np.zeros(size)
     for index in range(len(samples)):
         count = seen_count + index
         for i in range(feature_count):
@@ -150,16 +83,15 @@ def _add_samples(
                 matrix[j, k] = weight / (count + 1) * coefficients[j] * coefficients[k]
             if j < rank:
                 matrix[j, j] += weight * eigenvalues[j]
-        _diagonalize(matrix, rotation)
+        values, rotation = np.linalg.eigh(matrix)
 
         new_rank = size if coefficients[size - 1] > growth_threshold else rank
         for j in range(new_rank):  # Eq. 14, by descending eigenvalue
-            largest = 0
+            column = size - 1 - j
+            eigenvalues[j] = max(values[column], 0.0)
+            basis[j].fill(0)
             for k in range(size):
-                largest = k if matrix[k, k] > matrix[largest, largest] else largest
-            eigenvalues[j] = max(matrix[largest, largest], 0.0)
-            matrix[largest, largest] = -np.inf  # excludes it from the next search
-            _combine_rows(aligned, rotation[largest], basis[j])
+                add_scaled(basis[j], rotation[k, column], aligned[k])
         if new_rank > rank:
             return new_rank, index + 1
     return rank, len(samples)

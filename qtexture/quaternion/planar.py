@@ -1,5 +1,6 @@
 """Kernels on quaternion vectors in planar layout: (4, n), zero-padded to whole SIMD vectors."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ _MIN_NORM_RATIO = 0.7  # a vector that shrinks further in one Gram-Schmidt pass 
 def create_planes(count: int, length: int, dtype: DTypeLike = np.float64) -> Array:
     """Return `count` zero vectors of `length` quaternions, in planar layout."""
     itemsize = np.dtype(dtype).itemsize
-    pitch = length + -length % (_ROW_BYTES // itemsize)
+    lane_count = _ROW_BYTES // itemsize
+    pitch = math.ceil(length / lane_count) * lane_count
     buffer = np.zeros(count * 4 * pitch * itemsize + _ROW_BYTES, np.uint8)
     offset = -buffer.ctypes.data % _ROW_BYTES  # no SIMD vector then spans two cache lines
     return np.ndarray((count, 4, pitch), dtype, buffer, offset)

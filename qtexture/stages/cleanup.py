@@ -40,8 +40,10 @@ def _count_row(
 def _clean_tile(
     labels: Array, label_count: int, radius: int, top: int, left: int, out: Array
 ) -> None:
+    """Apply `clean_boundaries` to the tile whose top left pixel is (`top`, `left`)."""
     bottom, right = min(top + _TILE_HEIGHT, len(out)), min(left + _TILE_WIDTH, out.shape[1])
     halo_top, halo_left, width = max(top - radius, 0), max(left - radius, 0), right - left
+    # Give each label in the tile or its halo a slot: a row of `counts`.
     slots, slot_labels = np.zeros(label_count, np.int32), np.zeros(label_count, np.int32)
     for y in range(halo_top, min(bottom + radius, len(labels))):
         for label in labels[y, halo_left : right + radius]:
@@ -55,6 +57,7 @@ def _clean_tile(
     counts, areas = np.zeros((slot_count, width), np.int32), np.zeros(slot_count, np.int32)
     max_counts, distinct_counts = np.zeros(width, np.int32), np.zeros(width, np.int32)
     for y in range(top - 2 * radius, bottom):
+        # Slide the neighbourhoods down: add the row that enters, and subtract the one that leaves.
         for row_index, sign in ((y + radius, 1), (y - radius - 1, -1)):
             if halo_top <= row_index < len(labels):
                 row = labels[row_index, halo_left : right + radius]
@@ -93,5 +96,6 @@ def clean_boundaries(labels: Array, window: int) -> Array:
     """
     labels, out = as_contiguous(labels, np.int32), np.zeros(labels.shape, np.int32)
     band_count, label_count = math.ceil(len(labels) / _TILE_HEIGHT), int(labels.max()) + 1
-    run_by_size(_clean_bands, band_count, 4 * out.size, labels, label_count, window - 1, out)
+    size = 4 * out.size  # a pixel costs about as much as four elements of other kernels
+    run_by_size(_clean_bands, band_count, size, labels, label_count, window - 1, out)
     return out

@@ -11,10 +11,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from .._core.arrays import Array
-from .._core.jit import inner, kernel, serial
+from .._core.jit import inner, serial
 from .._core.simd import BYTES, LANES, load, splat, store, transpose_tile
 from .._core.threads import run_by_size
 from ..quaternion.algebra import multiply
@@ -91,7 +90,8 @@ def _apply_radix_2_stage(plane: Array) -> None:
 @inner
 def _transform_columns(plane: Array, twiddles: Array, is_inverse: bool) -> None:
     """Compute an unscaled FFT in place. Frequencies are in bit-reversed order, both ways."""
-    stage_count, is_odd = divmod(int(np.log2(plane.shape[1]) + 0.5), 2)
+    # The side is 4 ** stage_count, or twice that, which needs one radix-2 stage.
+    stage_count, is_odd = divmod(round(np.log2(plane.shape[1])), 2)
     if is_odd and is_inverse:
         _apply_radix_2_stage(plane)
     for step in range(stage_count):
@@ -175,37 +175,8 @@ def _write_tile(planes: Array, part: int, top: int, left: int, step: int, out: A
             row[4 * x + 2], row[4 * x + 3] = planes[2, part, y, x], planes[3, part, y, x]
 
 
-@inner
-def _filter_tile_pair(
-    corners: Array,
-    step: int,
-    image: Array,
-    rows: Array,
-    columns: Array,
-    spectra: Array,
-    twiddles: Array,
-    out: Array,
-) -> None:
-    """Filter the two tiles at `corners`, each of which gives `step` rows and columns of `out`."""
-    # Each transform writes to the plane before its source, which the last one left in the cache.
-    colours = np.empty((4, *spectra.shape[2:]), image.dtype)
-    products = np.empty((5, *spectra.shape[2:]), image.dtype)
-    # With literal arguments, Numba would compile `_transform_plane` once for each value.
-    forward, inverse = np.bool_(False), np.bool_(True)
-    for part in range(2):
-        _read_tile(image, rows[corners[part, 0] :], columns[corners[part, 1] :], part, colours[1:])
-    for index in range(3):
-        _transform_plane(colours[index + 1], colours[index], twiddles, forward)
-    for vector in range(len(spectra)):
-        _multiply_spectra(spectra[vector], colours, products[1:])
-        for index in range(4):
-            _transform_plane(products[index + 1], products[index], twiddles, inverse)
-        for part in range(2):
-            _write_tile(products, part, corners[part, 0], corners[part, 1], step, out[vector])
-
-
-@kernel
-def _filter_tiles(
+@serial
+def _filter_tile_pairs(
     start: int,
     stop: int,
     corners: Array,
@@ -217,8 +188,23 @@ def _filter_tiles(
     twiddles: Array,
     out: Array,
 ) -> None:
-    for pair in prange(start, stop):
-        _filter_tile_pair(corners[pair], step, image, rows, columns, spectra, twiddles, out)
+    """Filter the pairs of tiles at `corners[start:stop]`. A tile fills `step`² pixels of `out`."""
+    # Each transform writes to the plane before its source, which the last one left in the cache.
+    colours = np.empty((4, *spectra.shape[2:]), image.dtype)
+    products = np.empty((5, *spectra.shape[2:]), image.dtype)
+    # With literal arguments, Numba would compile `_transform_plane` once for each value.
+    forward, inverse = np.bool_(False), np.bool_(True)
+    for pair in corners[start:stop]:
+        for part in range(2):
+            _read_tile(image, rows[pair[part, 0] :], columns[pair[part, 1] :], part, colours[1:])
+        for index in range(3):
+            _transform_plane(colours[index + 1], colours[index], twiddles, forward)
+        for vector in range(len(spectra)):
+            _multiply_spectra(spectra[vector], colours, products[1:])
+            for index in range(4):
+                _transform_plane(products[index + 1], products[index], twiddles, inverse)
+            for part in range(2):
+                _write_tile(products, part, pair[part, 0], pair[part, 1], step, out[vector])
 
 
 @functools.lru_cache(maxsize=16)
@@ -235,11 +221,12 @@ def _plan_tiles(height: int, width: int, window: int) -> tuple[int, Array]:
     def estimate_cost(side: int) -> float:
         step = side - window + 1
         pair_count = math.ceil(math.ceil(height / step) * math.ceil(width / step) / 2)
-        transform_count = 7 * pair_count + 4  # the last four are the filter's
+        # A pair has 3 forward and 4 inverse transforms, and the filter has 4.
+        transform_count = 7 * pair_count + 4
         return transform_count * side**2 * math.log2(side) ** 2  # squared, for cache misses
 
-    min_side = max(_MIN_TILE_SIDE, 1 << window.bit_length())
-    side = min((min_side << doublings for doublings in range(4)), key=estimate_cost)
+    min_side = max(_MIN_TILE_SIDE, 2 ** window.bit_length())
+    side = min((min_side * factor for factor in (1, 2, 4, 8)), key=estimate_cost)
     step = side - window + 1
     corners = [(top, left) for top in range(0, height, step) for left in range(0, width, step)]
     if len(corners) % 2:
@@ -264,5 +251,5 @@ def correlate_by_fourier(image: Array, filters: Array) -> Array:
     rows, columns = (get_mirror_indices(size, window // 2, side) for size in (height, width))
     out = np.empty((len(filters), height, 4 * width), image.dtype)
     arguments = corners, side - window + 1, image, rows, columns, spectra, twiddles, out
-    run_by_size(_filter_tiles, len(corners), out.size, *arguments)
+    run_by_size(_filter_tile_pairs, len(corners), out.size, *arguments)
     return np.ascontiguousarray(out.reshape(-1, height, width, 4).transpose(1, 2, 0, 3))

@@ -2,24 +2,14 @@
 
 import numpy as np
 
-from .._core.arrays import Array, as_contiguous
-from .._core.jit import nonallocating
+from .._core.arrays import Array
 
 
-@nonallocating
-def _accumulate_areas(labels: Array, areas: Array) -> None:
-    start = 0
-    for i in range(1, len(labels) + 1):  # by runs, which avoids a chain of dependent stores
-        if i == len(labels) or labels[i] != labels[start]:
-            areas[labels[start]] += i - start
-            start = i
-
-
-def count_labels(labels: Array) -> Array:
-    """Return `np.bincount(labels.ravel())`, faster for long runs. Labels must not be negative."""
-    areas = np.zeros(int(labels.max(initial=0)) + 1, np.int64)
-    _accumulate_areas(as_contiguous(labels, np.int32).reshape(-1), areas)
-    return areas
+def count_labels(labels: Array, valid_mask: Array | None = None) -> Array:
+    """Return the area within `valid_mask` of each label from 0 to the largest."""
+    if valid_mask is None:
+        return np.bincount(labels.ravel())
+    return np.bincount(labels[valid_mask], minlength=labels.max() + 1)
 
 
 def rank_by_area(areas: Array) -> Array:
@@ -27,20 +17,12 @@ def rank_by_area(areas: Array) -> Array:
     return (np.argsort(np.argsort(-areas, kind="stable")) + 1).astype(np.int32)
 
 
-def map_labels(labels: Array, numbers: Array, valid_mask: Array | None) -> Array:
-    """Return `numbers[labels]` as int32, with 0 outside `valid_mask`."""
-    result = numbers.astype(np.int32).take(labels)
+def relabel_by_area(labels: Array, valid_mask: Array | None) -> Array:
+    """Renumber `labels` from 1 by descending area within `valid_mask`, with 0 outside it."""
+    result = rank_by_area(count_labels(labels, valid_mask)).take(labels)
     if valid_mask is not None:
         result *= valid_mask
     return result
-
-
-def relabel_by_area(labels: Array, valid_mask: Array | None) -> Array:
-    """Renumber `labels` from 1 by descending area within `valid_mask`, with 0 outside it."""
-    areas = count_labels(labels if valid_mask is None else labels[valid_mask])
-    if valid_mask is not None:  # the highest labels may occur only outside the mask
-        areas = np.pad(areas, (0, int(labels.max()) + 1 - len(areas)))
-    return map_labels(labels, rank_by_area(areas), valid_mask)
 
 
 def label_components(labels: Array) -> Array:

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from .._core.arrays import Array, as_contiguous
-from .._core.jit import inner, kernel, serial
+from .._core.jit import inner, serial
 from .region_graph import (
     RegionGraph,
     contract_nodes,
@@ -19,8 +18,6 @@ from .region_graph import (
 _VARIANCE_RIDGE = 1e-6  # times the features' mean variance
 _ROUNDING_RIDGE = 1e-10  # times their mean square, to ignore float32 rounding
 _MAX_RUN_LENGTH = 200
-# Operations in one merge, about clusters × dimension³, from which Numba's pool pays.
-_MIN_PRANGE_COST = 200_000
 
 
 class Merge(NamedTuple):
@@ -108,7 +105,7 @@ def _compute_separation(
     return mahalanobis(covariance, difference)
 
 
-@kernel
+@serial
 def _merge_greedily(
     graph: RegionGraph,
     counts: Array,
@@ -122,15 +119,13 @@ def _merge_greedily(
 
     Return the number of merges. Each row of `order` receives the fields of a `Merge`.
     """
-    edges, costs, stale_edges = graph.edges, graph.costs, graph.stale_edges
+    edges, costs = graph.edges, graph.costs
     stale_count = len(edges)
     for step in range(len(order)):
-        for index in prange(stale_count):
-            edge = stale_edges[index]
+        for edge in graph.stale_edges[:stale_count]:
             i, j = edges[edge, 0], edges[edge, 1]
             costs[edge] = _compute_separation(counts, sums, scatters, ridge, i, j)
-        for position in range(stale_count):
-            update_queue(graph, stale_edges[position])
+            update_queue(graph, edge)
         best = graph.tree[1]
         if not costs[best] < threshold:
             return step
@@ -170,15 +165,15 @@ def merge_clusters(
     variance = max(mean_square - np.mean((sums.sum(0) / counts.sum()) ** 2), 0)
     ridge = _VARIANCE_RIDGE * variance + _ROUNDING_RIDGE * mean_square + np.finfo(np.float32).tiny
 
-    pairs = find_adjacent_pairs(labels) if neighbours_only else np.argwhere(~np.tri(k, dtype=bool))
-    pairs = pairs[counts[pairs].all(axis=1)]
+    pairs = find_adjacent_pairs(labels) if neighbours_only else np.transpose(np.triu_indices(k, 1))
+    pairs = pairs[counts[pairs].all(axis=1)]  # without the clusters that have no valid pixel
     order = []
     if len(pairs):
-        steps = np.empty((max(int(np.count_nonzero(counts)) - (n_classes or 1), 0), 3))
-        is_large = 2 * len(pairs) / k * dimension**3 >= _MIN_PRANGE_COST
-        merge = _merge_greedily if is_large else _merge_greedily.run_serially
+        max_step_count = max(int(np.count_nonzero(counts)) - (n_classes or 1), 0)
+        steps = np.empty((max_step_count, 3))
         threshold = np.inf if n_classes else float(threshold)
-        step_count = merge(create_graph(pairs, k), counts, sums, scatters, ridge, threshold, steps)
+        graph = create_graph(pairs, k)
+        step_count = _merge_greedily(graph, counts, sums, scatters, ridge, threshold, steps)
         order = [Merge(int(a), int(b), value) for a, b, value in steps[:step_count].tolist()]
     return MergeResult(apply_merges(labels, order), order)
 

@@ -11,13 +11,13 @@ from ..quaternion.algebra import STRUCTURE_CONSTANTS, conjugate, validate_quater
 from .correlation import correlate_directly
 from .fourier import correlate_by_fourier
 
-_MIN_FOURIER_WINDOW = 7  # the direct path is faster for smaller windows
+_MIN_FOURIER_WINDOW = 4  # the direct path is faster for smaller windows
 
 
 def _convert_to_real_weights(basis: Array) -> Array:
-    """Return the product of conj(basis) with a pure quaternion as weights, (d, 3, w, w, 4)."""
-    weights = np.tensordot(conjugate(basis), STRUCTURE_CONSTANTS[:, 1:], 1)
-    return np.ascontiguousarray(np.moveaxis(weights, 3, 1))
+    """Return the product of conj(basis) with a pure quaternion as real weights, (4d, 3, w, w)."""
+    weights = np.einsum("dyxa,acq->dqcyx", conjugate(basis), STRUCTURE_CONSTANTS[:, 1:])
+    return np.ascontiguousarray(weights.reshape(-1, *weights.shape[2:]))
 
 
 def project(image: ArrayLike, basis: ArrayLike, path: str = "auto") -> Array:
@@ -67,7 +67,8 @@ def project(image: ArrayLike, basis: ArrayLike, path: str = "auto") -> Array:
         path = "fourier"
     if path == "fourier":
         return correlate_by_fourier(image, conjugate(basis))
-    return correlate_directly(image, _convert_to_real_weights(basis))
+    responses = correlate_directly(image, _convert_to_real_weights(basis))
+    return responses.reshape(*image.shape[:2], len(basis), 4)
 
 
 class ConvolutionTerms(NamedTuple):

@@ -37,7 +37,7 @@ def _find_spanning_components(components: Array) -> list[int]:
     rows, columns = (np.flatnonzero(components.any(axis=axis)) for axis in (1, 0))
     sides = [*components[rows[[0, -1]]], *components[:, columns[[0, -1]]].T]
     spanning = set.intersection(*(set(side.tolist()) for side in sides)) - {0}
-    # Alone among pixels of label 0, a component is a cluster of objects.
+    # A single component on a background of 0 is a cluster of objects, and no matrix.
     return list(spanning) if components.max() > 1 else []
 
 

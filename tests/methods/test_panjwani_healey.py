@@ -22,7 +22,7 @@ def compute_loss(vectors):
     return len(vectors) / 2 * np.linalg.slogdet(residuals.T @ residuals / len(vectors))[1]
 
 
-def test_block_scatters_equal_sums_of_outer_products():
+def test_square_scatters_equal_sums_of_outer_products():
     rng = np.random.default_rng(0)
     image, valid_mask = rng.random((14, 15, 3)), rng.random((14, 15)) < 0.9
     scatters = panjwani_healey.compute_square_scatters(
@@ -38,8 +38,7 @@ def test_block_scatters_equal_sums_of_outer_products():
 @pytest.mark.parametrize(("min_count", "max_cost"), [(3, np.inf), (8, np.inf), (1, 40.0)])
 def test_merging_equals_greedy_least_squares(min_count, max_cost):
     rng = np.random.default_rng(0)
-    blocks = np.arange(12).reshape(3, 4)
-    labels = blocks.repeat(8, 0).repeat(8, 1)
+    labels = np.arange(12).reshape(3, 4).repeat(8, 0).repeat(8, 1)
     image = rng.random((24, 32, 3)) * rng.uniform(0.3, 1, (12, 3))[labels]
     vectors = compute_vectors(image)
     while len(np.unique(labels)) > min_count:

@@ -34,8 +34,8 @@ def test_features_follow_the_papers_formulas():
 def test_saturation_equals_tanh_over_the_range_of_moments():
     moment = np.linspace(-2, 2, 10_000, dtype=np.float32)
     expected = np.abs(np.tanh(schettini_pessina.TANH_GAIN * moment.astype(float)))
-    schettini_pessina._saturate_deviations(moment, 0.0)
-    assert_allclose(moment, expected, atol=1e-6)
+    feature = schettini_pessina.compute_macro_feature(moment[None], None, window=1)
+    assert_allclose(feature[0], expected, atol=1e-6)
 
 
 def test_a_full_basis_preserves_angles_and_two_rows_project():

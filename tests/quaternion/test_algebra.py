@@ -15,7 +15,7 @@ def test_hamilton_broadcasts_like_numpy(shapes):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("count", [1024, 1025, 20_001, 1_050_001])  # one batch, to Numba's pool
+@pytest.mark.parametrize("count", [1024, 1025, 20_001, 1_050_001])  # on one thread and on several
 def test_hamilton_matches_numpy_at_each_size(count, dtype):
     a, b = create_quaternions(2, count).astype(dtype)
     for left, right in (a, b), (a[0], b), (a, b[0]), (a[::-1], np.asfortranarray(b)):

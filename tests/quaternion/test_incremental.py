@@ -32,7 +32,7 @@ def test_incremental_grows_to_the_rank_of_the_data_in_constant_memory():
     assert len(qt.IncrementalQPCA(epsilon=1e3).fit(x).components_) == 1
 
 
-@pytest.mark.parametrize("rank", [1, 4, 12])  # Jacobi rotations, and LAPACK at rank 12
+@pytest.mark.parametrize("rank", [1, 4, 12])
 def test_truncated_updates_match_truncating_the_covariance(rank):
     x = create_quaternions(40, 15) * np.linspace(3, 1, 15)[:, None]
     covariance = np.zeros((30, 30), complex)

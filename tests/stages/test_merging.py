@@ -34,7 +34,7 @@ def merge_in_numpy(features, labels, valid_mask, threshold, n_classes, neighbour
 @pytest.mark.parametrize("neighbours_only", [False, True])
 @pytest.mark.parametrize(
     ("dimension", "threshold", "n_classes"),
-    [(3, 0, 2), (3, 2, None), (3, 5, None), (45, 0, 9)],  # 45 features use Numba's pool
+    [(3, 0, 2), (3, 2, None), (3, 5, None), (45, 0, 9)],
 )
 def test_merging_equals_recomputing_from_the_pixels(
     dimension, threshold, n_classes, neighbours_only

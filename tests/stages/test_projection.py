@@ -31,7 +31,7 @@ def test_the_fourier_path_matches_the_direct_one_for_each_tile_size(window):
 
 
 @pytest.mark.parametrize("path", ["direct", "fourier"])
-def test_a_large_image_matches_scipy(path):  # large enough for Numba's pool
+def test_a_large_image_matches_scipy(path):  # large enough for several threads
     image, basis = create_noise(1030, 1020, 3), create_quaternions(1, 3, 3) * [1, 0, 0, 0]
     expected = ndimage.correlate(image, basis[0, :, :, :1], mode="mirror")
     assert_allclose(qt.project(image, basis, path)[:, :, 0, 1:], expected, atol=1e-4)
