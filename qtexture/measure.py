@@ -78,7 +78,7 @@ def summarize(
     statistics = compute_tile_statistics(labels, image, window, metadata)
     accumulator.add(window, statistics)
     names = validation.resolve_class_names(class_names, statistics.sums.index)
-    return accumulator.create_table(names, ignored=find_ignored_classes(ignore_classes, names))
+    return accumulator.create_table(names, ignore_classes=ignore_classes)
 
 
 def resolve_metadata(like: PathLike | SpatialMetadata | None, pixel_size: Any) -> SpatialMetadata:
@@ -107,11 +107,14 @@ def find_ignored_classes(
     return ignored
 
 
-def add_physical_columns(table: pd.DataFrame, metadata: SpatialMetadata) -> pd.DataFrame:
-    """Return a table of classes or objects with its sizes in the unit of `metadata` too."""
+def add_page_columns(table: pd.DataFrame, metadata: SpatialMetadata, page: int) -> pd.DataFrame:
+    """Return a table of classes or objects with the `page` of a stack, and in the image's unit."""
+    table = table.copy()
+    if any(axis.size > 1 for axis in metadata.stack_axes):
+        table.insert(0, "page", page)
     if (unit := metadata.length_unit) is None:
         return table
-    metres, table = METRES_PER_UNIT[unit], table.copy()
+    metres = METRES_PER_UNIT[unit]
     columns = {"physical_area": table["area_m2"] / metres**2, "area_unit": f"{unit}²"}
     if "equivalent_diameter_m" in table:
         columns["physical_diameter"] = table["equivalent_diameter_m"] / metres
@@ -237,7 +240,7 @@ class TableAccumulator:
         self,
         class_names: Mapping[int, str],
         classes: Iterable[int] = (),
-        ignored: Iterable[int] = (),
+        ignore_classes: Iterable[int | str] = (),
     ) -> pd.DataFrame:
         """Return `summarize`'s table. Named classes and `classes` have a row even if absent."""
         labels = sorted({*self._sums.index, *class_names, *classes})
@@ -245,7 +248,8 @@ class TableAccumulator:
         table = sums.filter(["area", "pieces", "area_m2"]).astype({"area": "i8", "pieces": "i8"})
         merged_labels = pd.Series(self._seams.find_merges()[2])
         table["pieces"] -= merged_labels.value_counts().reindex(labels, fill_value=0)
-        included_areas = table["area"].where(~table.index.isin(list(ignored)))
+        ignored = find_ignored_classes(ignore_classes, class_names)
+        included_areas = table["area"].where(~table.index.isin(ignored))
         table.insert(1, "share", included_areas / max(1, included_areas.sum()))
         if class_names:
             table.insert(0, "name", list(complete_class_names(class_names, labels).values()))

@@ -19,15 +19,14 @@ from ._core.validation import (
     require_large_extra,
     resolve_class_names,
 )
-from .inputs import ImageInput, Stack, iterate_inputs
+from .inputs import ImageInput, iterate_training_inputs, map_planes
 from .io.atomic import PathLike
-from .io.model_file import StoredModel, read_model, write_model
-from .methods import METHODS
+from .methods import DEFAULT_METHOD, METHODS
 from .methods.multiscale.pipeline import FitOptions, FitResult, fit_examples
 from .methods.multiscale.prediction import FittedModel, Predictor, create_predictor
 from .methods.multiscale.training_data import collect_examples, select_examples
 from .stages.labels import label_components
-from .tiling.sources import ImageSource, as_source, describe_source
+from .tiling.sources import ImageSource, as_source
 from .tiling.tiles import predict_source
 
 type PixelSize = float | tuple[float, float]
@@ -39,20 +38,10 @@ class Model:
 
     Attributes
     ----------
-    classes_ : ndarray of int32, shape (K,)
-        The class numbers, ascending.
-    n_classes : int
-        K.
     class_names : dict of int to str
         The names of the classes that have one.
     class_colors : dict of int to (int, int, int)
         The colours of the classes that have one.
-    pixel_size : float, pair of floats or None
-        That of the training images in metres; (height, width) if their pixels are not square.
-    channel_names : tuple of str or None
-        Those of the training images.
-    normalize : bool
-        Whether each image is scaled to its own robust range.
 
     Examples
     --------
@@ -73,17 +62,17 @@ class Model:
 
     @property
     def classes_(self) -> Array:
-        """The class numbers, ascending."""
+        """The (K,) class numbers, ascending, as int32."""
         return np.sort(self._fitted.numbers)
 
     @property
     def n_classes(self) -> int:
-        """The number of classes."""
+        """The number of classes, K."""
         return len(self._fitted.numbers)
 
     @property
     def pixel_size(self) -> PixelSize | None:
-        """The pixel size of the training images in metres, or None."""
+        """The side of a training pixel in metres; (height, width) if not square; or None."""
         sides = self._fitted.profile.pixel_size
         return sides[0] if sides and sides[0] == sides[1] else sides
 
@@ -144,10 +133,10 @@ class Model:
         >>> qt.fit(image, n_classes=2).predict(image[:, ::-1])[0, [0, -1]].tolist()
         [2, 1]
         """
-        check_not_connected(connected, image)
-        inputs = ImageInput(image, mask, None, channel_axis)
-        metadata = pixel_size, channel_names
-        return self._compute_map("labels", inputs, alpha, stack_axis, metadata, connected)
+        inputs = ImageInput(
+            image, mask, None, channel_axis, alpha, stack_axis, pixel_size, channel_names
+        )
+        return predict_map(self, inputs, "labels", connected)
 
     def predict_proba(
         self,
@@ -181,10 +170,10 @@ class Model:
         >>> qt.fit(image, n_classes=2).predict_proba(image).shape
         (96, 96, 2)
         """
-        inputs = ImageInput(image, mask, None, channel_axis)
-        return self._compute_map(
-            "probabilities", inputs, alpha, stack_axis, (pixel_size, channel_names)
+        inputs = ImageInput(
+            image, mask, None, channel_axis, alpha, stack_axis, pixel_size, channel_names
         )
+        return predict_map(self, inputs, "probabilities")
 
     def score_anomaly(
         self,
@@ -198,6 +187,8 @@ class Model:
         channel_names: Sequence[str] | None = None,
     ) -> Array:
         """Score how unlike the training images the texture around each pixel is.
+
+        The score suits uniform textures only: where good samples vary, defects hide in that.
 
         Parameters
         ----------
@@ -217,8 +208,10 @@ class Model:
         >>> (qt.fit(good).score_anomaly(sample)[[50, 150], 50] > 1).tolist()
         [True, False]
         """
-        inputs = ImageInput(image, mask, None, channel_axis)
-        return self._compute_map("anomaly", inputs, alpha, stack_axis, (pixel_size, channel_names))
+        inputs = ImageInput(
+            image, mask, None, channel_axis, alpha, stack_axis, pixel_size, channel_names
+        )
+        return predict_map(self, inputs, "anomaly")
 
     def create_predictor(self, image: Any) -> Predictor:
         """Match the model to one image, to predict its tiles or several maps at once.
@@ -233,6 +226,7 @@ class Model:
         predictor : callable
             `predictor(tile, outputs)` returns a dict of the maps "labels", "probabilities" or
             "anomaly". Tiles start at multiples of its `alignment`, with `halo` pixels of context.
+            Its `notes` describe any conversion of the image, which `predict` logs.
 
         Examples
         --------
@@ -241,12 +235,7 @@ class Model:
         >>> qt.fit(image).create_predictor(image).halo
         128
         """
-        predictor = create_predictor(self._fitted, as_source(image))
-        for note in predictor.notes:
-            if note not in self._logged_notes:
-                self._logged_notes.add(note)
-                logging.getLogger("qtexture").warning(note)
-        return predictor
+        return create_predictor(self._fitted, as_source(image))
 
     def save(self, path: PathLike, force: bool = False) -> None:
         """Write the model as a versioned archive of plain arrays, which `load` reads.
@@ -264,31 +253,31 @@ class Model:
         >>> with tempfile.TemporaryDirectory() as directory:
         ...     qt.fit(np.zeros((32, 32))).save(f"{directory}/flat.model")
         """
+        from .io.model_file import StoredModel, write_model
+
         write_model(path, StoredModel(self._fitted, self.class_names, self.class_colors), force)
 
-    def _compute_map(
-        self,
-        output: str,
-        inputs: ImageInput,
-        alpha: bool | None,
-        stack_axis: int | None,
-        metadata: tuple[Any, Any],
-        connected: bool = False,
-    ) -> Any:
-        if stack_axis is not None:
-            stack = Stack(inputs, stack_axis)
-            return stack.join_maps(
-                self._compute_map(output, stack.get_plane(index), alpha, None, metadata, connected)
-                for index in range(stack.plane_count)
-            )
-        band_count, shape = len(self._fitted.transform.offset), getattr(inputs.image, "shape", ())
-        if alpha is None and band_count in (2, 4) and len(shape) == 3 and band_count in shape:
-            alpha = False  # the last band is data, even where it looks like alpha
-        source = as_source(inputs.image, inputs.mask, inputs.channel_axis, alpha)
+
+def predict_map(model: Model, inputs: ImageInput, output: str, connected: bool = False) -> Any:
+    """Return the map `output` of an image or a stack. Log each conversion once for each model."""
+    check_not_connected(connected, inputs.image)
+    band_count = len(model._fitted.transform.offset)
+
+    def predict_plane(plane: ImageInput) -> Any:
+        shape = getattr(plane.image, "shape", ())
+        if plane.alpha is None and band_count in (2, 4) and len(shape) == 3 and band_count in shape:
+            plane = plane._replace(alpha=False)  # the last band is data, even if it is binary
+        source = plane.open_source()
         check_min_size(source.shape, MIN_SIDE)
-        source = describe_source(source, *metadata)
-        values = compute_map(source, self.create_predictor(source), output, is_lazy(inputs.image))
+        predictor = model.create_predictor(source)
+        for note in predictor.notes:
+            if note not in model._logged_notes:
+                model._logged_notes.add(note)
+                logging.getLogger("qtexture").warning(note)
+        values = compute_map(source, predictor, output, is_lazy(plane.image))
         return label_components(values) if connected else values
+
+    return map_planes(predict_plane, inputs)
 
 
 def compute_map(source: ImageSource, predictor: Predictor, output: str, as_dask: bool) -> Any:
@@ -320,34 +309,24 @@ def check_not_connected(connected: bool, image: Any) -> None:
         raise ParameterError("connected", "needs the whole label map in memory, not a lazy array")
 
 
-def fit_images(
-    images: Any,
+def validate_options(
     n_classes: int | None = None,
-    mask: Any = None,
-    markers: Any = None,
     detail: float = 1.0,
     scale: float | None = None,
-    channel_axis: int | None = -1,
     random_state: Any = 0,
-    method: str = "multiscale",
-    alpha: bool | None = None,
     normalize: bool = False,
-    stack_axis: int | None = None,
-    pixel_size: PixelSize | None = None,
-    channel_names: Sequence[str] | None = None,
-) -> FitResult:
-    """Run `fit`, and return the intermediate results too."""
-    methods = [name for name, entry in METHODS.items() if entry.supports_models]
-    check_choice("method", method, methods)
-    options = FitOptions.validate(n_classes, detail, scale, random_state, normalize)
+    method: str = DEFAULT_METHOD,
+) -> FitOptions:
+    """Check the options of `fit` that do not describe its images."""
+    check_choice("method", method, [name for name, each in METHODS.items() if each.supports_models])
+    return FitOptions.validate(n_classes, detail, scale, random_state, normalize)
 
-    def open_input(each: ImageInput) -> tuple[ImageSource, Any]:
-        source = as_source(each.image, each.mask, each.channel_axis, alpha)
-        return describe_source(source, pixel_size, channel_names), each.markers
 
-    inputs = iterate_inputs(ImageInput(images, mask, markers, channel_axis), stack_axis)
-    has_markers = markers is not None
-    examples = collect_examples(map(open_input, inputs), has_markers, isinstance(images, Sequence))
+def fit_images(inputs: ImageInput, options: FitOptions) -> FitResult:
+    """Fit to the images of `inputs`. The result is for `create_model` and `validate_fit`."""
+    pairs = ((each.open_source(), each.markers) for each in iterate_training_inputs(inputs))
+    has_markers = inputs.markers is not None
+    examples = collect_examples(pairs, has_markers, isinstance(inputs.image, Sequence))
     return fit_examples(select_examples(examples, has_markers), options)
 
 
@@ -424,23 +403,11 @@ def fit(
     >>> qt.fit(image, markers=markers, class_names=["calm", "rough"]).class_names
     {3: 'calm', 7: 'rough'}
     """
-    result = fit_images(
-        images,
-        n_classes=n_classes,
-        mask=mask,
-        markers=markers,
-        detail=detail,
-        scale=scale,
-        channel_axis=channel_axis,
-        random_state=random_state,
-        method=method,
-        alpha=alpha,
-        normalize=normalize,
-        stack_axis=stack_axis,
-        pixel_size=pixel_size,
-        channel_names=channel_names,
+    options = validate_options(n_classes, detail, scale, random_state, normalize, method)
+    inputs = ImageInput(
+        images, mask, markers, channel_axis, alpha, stack_axis, pixel_size, channel_names
     )
-    return create_model(result, class_names, class_colors)
+    return create_model(fit_images(inputs, options), class_names, class_colors)
 
 
 def load(path: PathLike) -> Model:
@@ -463,4 +430,6 @@ def load(path: PathLike) -> Model:
     ...     qt.load(f"{directory}/flat.model").n_classes
     1
     """
+    from .io.model_file import read_model
+
     return Model(*read_model(path))

@@ -4,7 +4,6 @@ import base64
 import math
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,8 +24,7 @@ h2 { margin-top: 1.6em; border-bottom: 1px solid #ccc }
 p { white-space: pre-line }
 .table { overflow-x: auto; margin: 1em 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: 2px 12px; border-bottom: 1px solid #e4e4e4; text-align: left }
-.number { text-align: right }
+th, td { padding: 2px 12px; border-bottom: 1px solid #e4e4e4; text-align: right }
 .figures { display: flex; flex-wrap: wrap; gap: 20px }
 figure { margin: 0; width: 480px; max-width: 100% }
 figcaption { overflow-wrap: anywhere }
@@ -34,15 +32,8 @@ img, svg { display: block; width: 100%; font-size: 11px }
 """
 
 
-class Section(NamedTuple):
-    """A heading, as plain text, and the HTML below it."""
-
-    title: str
-    html: str
-
-
-def write_report(path: PathLike, title: str, sections: Iterable[Section], force: bool) -> None:
-    """Write the page, which loads no other file and runs no script."""
+def write_report(path: PathLike, title: str, html: str, force: bool) -> None:
+    """Write a page of `html`, which loads no other file and runs no script."""
     check_replaceable(path, "report", force)
     lines = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8">',
@@ -51,11 +42,16 @@ def write_report(path: PathLike, title: str, sections: Iterable[Section], force:
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(title)}</title><style>{_STYLE}</style></head><body>",
         f"<h1>{escape(title)}</h1>",
-        *(f"<h2>{escape(section.title)}</h2>\n{section.html}" for section in sections),
+        html,
         f"<p>qtexture {__version__}</p></body></html>\n",
     ]
     with atomic_write(path) as temporary:
         temporary.write_text("\n".join(lines), encoding="utf-8", errors="backslashreplace")
+
+
+def format_section(title: str, *html: str) -> str:
+    """Return a heading, and `html` below it."""
+    return "\n".join([f"<h2>{escape(title)}</h2>", *html])
 
 
 def format_paragraph(text: str) -> str:
@@ -63,35 +59,17 @@ def format_paragraph(text: str) -> str:
     return f"<p>{escape(text)}</p>"
 
 
-def format_table(table: pd.DataFrame, shading: Array | None = None) -> str:
-    """Return a table of the first rows. `shading` has a value from 0 to 1 for each cell."""
-    classes = [' class="number"' if dtype.kind in "fiu" else "" for dtype in table.dtypes]
-    header = (
-        f"<th{css}>{escape(str(name))}</th>" for name, css in zip(table, classes, strict=True)
-    )
-    rows = ["".join(header)]
-    for row, values in enumerate(table[:_MAX_TABLE_ROWS].itertuples(index=False)):
-        cells = []
-        for column, (value, attributes) in enumerate(zip(values, classes, strict=True)):
-            if shading is not None and shading[row, column] > 0:
-                opacity = 0.1 + 0.6 * shading[row, column]
-                attributes += f' style="background: rgb(86 180 233 / {opacity:.2f})"'
-            cells.append(f"<td{attributes}>{escape(format_value(value))}</td>")
-        rows.append("".join(cells))
-    html = "".join(f"<tr>{row}</tr>\n" for row in rows)
-    omitted_count = len(table) - _MAX_TABLE_ROWS
-    note = (
-        format_paragraph(f"{omitted_count} more rows are not shown.") if omitted_count > 0 else ""
-    )
-    return f'<div class="table"><table>{html}</table></div>{note}'
+def format_table(table: pd.DataFrame) -> str:
+    """Return a table of the first rows, without the index."""
+    shown = table.head(_MAX_TABLE_ROWS)
+    html = shown.to_html(index=False, na_rep="", float_format=format_number, border=0)
+    if omitted_count := len(table) - len(shown):
+        html += format_paragraph(f"{omitted_count} more rows are not shown.")
+    return f'<div class="table">{html}</div>'
 
 
-def format_value(value: Any) -> str:
-    """Return plain text for a cell: a float to about three digits, and nothing for NaN."""
-    if not isinstance(value, float):
-        return str(value)
-    if math.isnan(value):
-        return ""
+def format_number(value: float) -> str:
+    """Return `value` to about three digits, as plain text."""
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.3g}".removesuffix(".")
 
 
@@ -121,7 +99,11 @@ def format_histogram(sizes: Array, color: Sequence[int], axis_title: str) -> str
     def add_text(x: float, y: float, text: str, anchor: str = "middle") -> None:
         shapes.append(f'<text x="{x:.1f}" y="{y}" text-anchor="{anchor}">{escape(text)}</text>')
 
-    multiples = range(1, 10) if high - low < 0.6 else (1, 2, 5) if high - low < 3 else (1,)
+    multiples: Sequence[int] = (1, 2, 5)  # of each power of 10 that get a tick
+    if high - low < 0.6:
+        multiples = range(1, 10)
+    elif high - low >= 3:
+        multiples = (1,)
     for exponent in range(math.floor(low), math.ceil(high)):
         for tick in (multiple * 10.0**exponent for multiple in multiples):
             x = (math.log10(tick) - low) / (high - low) * _PLOT_WIDTH

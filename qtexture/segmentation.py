@@ -1,7 +1,7 @@
 """`segment`: validate the input, run a method, and number its classes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -24,13 +24,20 @@ from ._core.validation import (
     check_options,
     create_rng,
 )
-from .inputs import ImageInput, Stack
+from .inputs import ImageInput, map_planes
 from .methods import DEFAULT_METHOD, METHODS
 from .methods.multiscale.config import DEFAULTS, Config
-from .methods.multiscale.pipeline import FitOptions, fit_examples
+from .methods.multiscale.pipeline import fit_examples
 from .methods.multiscale.prediction import Predictor
 from .methods.multiscale.training_data import collect_examples, create_example, select_examples
-from .model import check_not_connected, compute_map, fit
+from .model import (
+    check_not_connected,
+    compute_map,
+    create_model,
+    fit_images,
+    predict_map,
+    validate_options,
+)
 from .stages.labels import label_components, relabel_by_area
 from .tiling.sources import ImageSource, as_source
 
@@ -99,16 +106,14 @@ def segment(
     """
     check_choice("method", method, METHODS)
     check_not_connected(connected, image)
-    inputs = ImageInput(image, mask, markers, channel_axis)
+    inputs = ImageInput(image, mask, markers, channel_axis, alpha, stack_axis)
+    run_method = load_method_function(method)
     if METHODS[method].supports_models:
-        check_options(segment_by_model, method, options)
+        check_options(run_method, method, options)
         with limit_blas_threads():  # once, as setting the limit is slow
-            return segment_by_model(
-                inputs, n_classes, connected, random_state, alpha, stack_axis, **options
-            )
+            return run_method(inputs, n_classes, connected, random_state, **options)
 
-    run_method = METHODS[method].load_module().segment
-    check_options(run_method, method, options if markers is None else {**options, "markers": None})
+    check_options(run_method, method, list(options) if markers is None else [*options, "markers"])
     n_classes = check_class_count(n_classes)
     if is_lazy(image):
         raise ParameterError(
@@ -117,7 +122,7 @@ def segment(
 
     def segment_plane(plane: ImageInput) -> Array:
         rng = create_rng(random_state)
-        whole = validate_image(plane.image, plane.mask, plane.channel_axis, alpha)
+        whole = validate_image(plane.image, plane.mask, plane.channel_axis, plane.alpha)
         labels = np.zeros(whole.shape, np.int32)
         if not whole.is_blank():
             cropped, box = crop_to_valid(whole, _MIN_CROP_SIDE)
@@ -127,65 +132,48 @@ def segment(
             labels[box] = relabel_by_area(classes, valid_mask)
         return label_components(labels) if connected else labels
 
-    if stack_axis is None:
-        return segment_plane(inputs)
-    stack = Stack(inputs, stack_axis)
-    return stack.join_maps(map(segment_plane, map(stack.get_plane, range(stack.plane_count))))
+    return map_planes(segment_plane, inputs)
 
 
-def segment_by_model(
+def load_method_function(method: str) -> Callable[..., Any]:
+    """Return the function that runs `method`. Its keyword-only parameters are the options."""
+    entry = METHODS[method]
+    return _segment_by_model if entry.supports_models else entry.load_module().segment
+
+
+def _segment_by_model(
     inputs: ImageInput,
     n_classes: int | None,
     connected: bool,
     random_state: Any,
-    alpha: bool | None,
-    stack_axis: int | None,
     *,
     detail: float = 1.0,
     scale: float | None = None,
     normalize: bool = False,
 ) -> Any:
-    """Run the default method: `fit`, then `predict`. Its options are keyword-only."""
-    image, mask, markers, channel_axis = inputs
-    if stack_axis is not None:
-        shared: dict[str, Any] = {
-            "mask": mask,
-            "channel_axis": channel_axis,
-            "alpha": alpha,
-            "stack_axis": stack_axis,
-        }
-        model = fit(
-            image,
-            n_classes,
-            markers=markers,
-            detail=detail,
-            scale=scale,
-            random_state=random_state,
-            normalize=normalize,
-            **shared,
-        )
-        return model.predict(image, connected=connected, **shared)
-    source = as_source(image, mask, channel_axis, alpha)
-    predictor = fit_predictor(
-        source, markers, n_classes, detail, scale, random_state, normalize=normalize
-    )
-    labels = compute_map(source, predictor, "labels", is_lazy(image))
+    """Run the default method: `fit`, then `predict`."""
+    options: dict[str, Any] = {"detail": detail, "scale": scale, "normalize": normalize}
+    options |= {"n_classes": n_classes, "random_state": random_state}
+    if inputs.stack_axis is not None:
+        if not is_lazy(inputs.image):  # `fit` would take a list of planes for a list of stacks
+            inputs = inputs._replace(image=np.asanyarray(inputs.image))
+        model = create_model(fit_images(inputs, validate_options(**options)))
+        return predict_map(model, inputs, "labels", connected)
+    source = inputs.open_source()
+    predictor = fit_predictor(source, inputs.markers, **options)
+    labels = compute_map(source, predictor, "labels", is_lazy(inputs.image))
     return label_components(labels) if connected else labels
 
 
 def fit_predictor(
     source: ImageSource,
     markers: Any = None,
-    n_classes: int | None = None,
-    detail: float = 1.0,
-    scale: float | None = None,
-    random_state: Any = 0,
     outputs: Sequence[str] = ("labels",),
-    normalize: bool = False,
     config: Config = DEFAULTS,
+    **fit_options: Any,
 ) -> Predictor:
     """Return `fit(source, ...).create_predictor(source)` for `outputs`, sharing their features."""
-    options = FitOptions.validate(n_classes, detail, scale, random_state, normalize)
+    options = validate_options(**fit_options)
     example = create_example(source)
     if example is not None:
         examples = select_examples([example.attach_markers(markers)], markers is not None)

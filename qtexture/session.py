@@ -1,88 +1,55 @@
 """Repeated fits to the same images as their markers change, with the features computed once."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ._core.arrays import Array
-from ._core.palette import ClassColors
-from ._core.validation import ClassNames, ParameterError
-from .methods.multiscale.pipeline import FitOptions, FitResult, fit_examples
-from .methods.multiscale.prediction import Predictor
+from ._core.validation import ParameterError
+from .methods.multiscale.pipeline import FitResult, fit_examples
 from .methods.multiscale.training_data import Example, create_example, select_examples
-from .model import Model, create_model
+from .model import validate_options
 from .tiling.sources import as_source
 from .tiling.tiles import predict_source
-from .validation import CrossValidation, validate_fit
 
 
 class FitSession:
-    """Images by key, and the latest fit to some of them. It equals `qtexture.fit`'s.
+    """Images by key, and the latest fit to some of them. Calls must not overlap."""
 
-    Calls must not overlap. A `copy.copy` may run `create_model` and `cross_validate` on another
-    thread, because those read only the latest fit, which a later one replaces but never changes.
-    """
+    _result: FitResult  # set by `fit`
 
     def __init__(self) -> None:
         self._examples: dict[Hashable, Example] = {}
-        self._result: FitResult | None = None
 
-    def set_image(
-        self,
-        key: Hashable,
-        image: Any,
-        mask: Any = None,
-        channel_axis: int | None = -1,
-        alpha: bool | None = None,
-    ) -> None:
-        """Add or replace the image `key`. The other arguments are those of `qtexture.segment`."""
-        example = create_example(as_source(image, mask, channel_axis, alpha))
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._examples
+
+    def set_image(self, key: Hashable, image: Any, mask: Any = None) -> None:
+        """Add or replace the image `key`."""
+        example = create_example(as_source(image, mask))
         if example is None:
             raise ParameterError("image", "has no valid pixels: all are masked, transparent or NaN")
         self._examples[key] = example
 
-    def remove_image(self, key: Hashable) -> None:
-        """Free the image `key` and its features, if it was set."""
-        self._examples.pop(key, None)
+    def retain_images(self, keys: Container[Any]) -> None:
+        """Free every image that is not in `keys`, with its features."""
+        self._examples = {key: each for key, each in self._examples.items() if key in keys}
 
-    def fit(
-        self,
-        markers: Mapping[Any, Any],
-        n_classes: int | None = None,
-        detail: float = 1.0,
-        scale: float | None = None,
-        normalize: bool = False,
-    ) -> None:
-        """Fit to the images that are keys of `markers`; without markers if every value is None."""
-        options = FitOptions.validate(n_classes, detail, scale, 0, normalize)
+    def fit(self, markers: Mapping[Any, Any], **options: Any) -> FitResult:
+        """Fit, like `qtexture.fit`, to the keys of `markers`; without markers if all are None.
+
+        Later fits do not change the result, so another thread may use it.
+        """
         examples = [
             replace(self._examples[key].attach_markers(layer), index=index)
             for index, (key, layer) in enumerate(markers.items())
         ]
         has_markers = any(layer is not None for layer in markers.values())
-        self._result = fit_examples(select_examples(examples, has_markers), options)
-
-    def create_predictor(self, key: Hashable) -> Predictor:
-        """Return the latest fit's predictor for the image `key`."""
-        return self._get_result().create_predictor(self._examples[key])
+        examples = select_examples(examples, has_markers)
+        self._result = fit_examples(examples, validate_options(**options))
+        return self._result
 
     def predict(self, key: Hashable, outputs: Sequence[str] = ("labels",)) -> dict[str, Array]:
-        """Return the maps `outputs` of the image `key`: "labels", "probabilities" or "anomaly"."""
-        if "anomaly" in outputs and self._get_result().model.classes.anomaly is None:
-            self._result = self._get_result().add_anomaly_model()
-        return predict_source(self._examples[key].source, self.create_predictor(key), outputs)
-
-    def create_model(
-        self, class_names: ClassNames | None = None, class_colors: ClassColors | None = None
-    ) -> Model:
-        """Return the latest fit as a `Model`."""
-        return create_model(self._get_result(), class_names, class_colors)
-
-    def cross_validate(self, class_names: ClassNames | None = None) -> CrossValidation | None:
-        """Return the latest fit's left-out accuracy, or None if no class is marked twice."""
-        return validate_fit(self._get_result(), class_names)
-
-    def _get_result(self) -> FitResult:
-        if self._result is None:
-            raise RuntimeError("FitSession.fit has not been called")
-        return self._result
+        """Return the latest fit's "labels" or "probabilities" of the image `key`."""
+        example = self._examples[key]
+        return predict_source(example.source, self._result.create_predictor(example), outputs)

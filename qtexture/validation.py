@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from ._core.arrays import Array
-from ._core.palette import ClassColors
 from ._core.threads import limit_blas_threads
 from ._core.validation import ClassNames, ParameterError, resolve_class_names
+from .inputs import ImageInput
 from .methods.multiscale.pipeline import FitResult, convert_markers, locate_markers
 from .methods.multiscale.supervised import predict_left_out
-from .methods.multiscale.training_data import Example
-from .model import Model, create_model, fit_images
+from .model import fit_images, validate_options
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -23,7 +22,6 @@ ACCURACY_CAVEAT = (
     "30: strokes avoid borders, weight rare classes like common ones, and miss unmarked classes."
 )
 _MAX_LISTED_CLASSES = 5
-_TOO_FEW_MARKERS = "must have two separate strokes of some class, so that one can be left out"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,29 +62,24 @@ class CrossValidation:
 
     def format_summary(self, image_names: Sequence[Any] | None = None) -> str:
         """Return the accuracy, the weakest class and the worst image as one line."""
-        classes = self.per_class.assign(title=self.per_class.apply(_format_class, axis=1))
-        is_tested = classes["pixels"] > 0
-        weakest = classes.loc[classes["recall"].idxmin()]
+        classes = self.per_class
+        titles = classes["name"].where(classes["name"] != "", classes["label"].astype(str))
+        weakest = classes["recall"].idxmin()
         clauses = [
             f"accuracy on left-out {self.unit}s {self.accuracy:.1%}",
-            f"weakest class {weakest['title']} ({weakest['recall']:.1%})",
+            f"weakest class {titles[weakest]} ({classes['recall'][weakest]:.1%})",
         ]
         if len(self.per_image) > 1:
             row = self.per_image["accuracy"].idxmin()
             index, accuracy = self.per_image.at[row, "image"], self.per_image.at[row, "accuracy"]
             name = index if image_names is None else image_names[index]
             clauses.append(f"worst image {name} ({accuracy:.1%})")
-        if not is_tested.all():
-            titles = classes["title"][~is_tested].tolist()
-            untested = ", ".join(titles[:_MAX_LISTED_CLASSES])
-            if len(titles) > _MAX_LISTED_CLASSES:
-                untested += f" and {len(titles) - _MAX_LISTED_CLASSES} more"
-            clauses.append(f"not tested, as only one {self.unit} has it: class {untested}")
+        if untested := titles[classes["pixels"] == 0].tolist():
+            listed = ", ".join(untested[:_MAX_LISTED_CLASSES])
+            if len(untested) > _MAX_LISTED_CLASSES:
+                listed += f" and {len(untested) - _MAX_LISTED_CLASSES} more"
+            clauses.append(f"not tested, as only one {self.unit} has it: class {listed}")
         return "; ".join(clauses)
-
-
-def _format_class(row: Any) -> str:
-    return str(row["name"] or row["label"])
 
 
 def cross_validate(
@@ -124,22 +117,12 @@ def cross_validate(
     if markers is None:
         raise ParameterError("markers", "must be given, as only marked pixels can be scored")
     options.pop("class_colors", None)
-    result = validate_fit(fit_images(images, markers=markers, **options), class_names)
+    input_options = {name: options.pop(name) for name in ImageInput._fields if name in options}
+    inputs = ImageInput(images, markers=markers, **input_options)
+    result = validate_fit(fit_images(inputs, validate_options(**options)), class_names)
     if result is None:
-        raise ParameterError("markers", _TOO_FEW_MARKERS)
+        raise ParameterError("markers", "must have two separate strokes of some class")
     return result
-
-
-def fit_and_validate(
-    images: Any,
-    markers: Any,
-    class_names: ClassNames | None = None,
-    class_colors: ClassColors | None = None,
-    **options: Any,
-) -> tuple[Model, CrossValidation | None]:
-    """Return the results of `fit` and `validate_fit`, which share the features."""
-    result = fit_images(images, markers=markers, **options)
-    return create_model(result, class_names, class_colors), validate_fit(result, class_names)
 
 
 def validate_fit(
@@ -147,70 +130,61 @@ def validate_fit(
 ) -> CrossValidation | None:
     """Cross-validate a fit. Return None if it has no class that is marked twice."""
     parts = result.data.parts
-    if len(parts[0].example.markers) == 0:
+    examples = sorted({part.example for part in parts}, key=lambda example: example.index)
+    if len(examples[0].markers) == 0:
         return None
+    # A marker's key is its flat index in an array of all images. That has a spare row and column,
+    # so that no neighbour wraps around.
+    height, width = np.max([example.source.shape for example in examples], axis=0) + 1
+
+    def compute_keys(image_index: int, points: Array) -> Array:
+        return (image_index * height + points[:, 0]) * width + points[:, 1]
+
+    located = zip(parts, locate_markers(result.data), strict=True)
+    keys = np.concatenate([compute_keys(part.example.index, each[0]) for part, each in located])
     numbers, markers = convert_markers(result.data)
-    pixels = _index_marker_pixels(result)
-    examples = list(dict.fromkeys(part.example for part in parts))
-    images = np.concatenate([np.full(len(each.markers), each.index) for each in examples])[pixels]
     marked = np.concatenate([each.labels for each in markers])
 
     unit: Literal["image", "stroke"] = "image"
-    groups = images
+    groups = images = keys // (height * width)
     if not _find_testable(marked, groups).any():
-        unit, groups = "stroke", _number_strokes(examples)[pixels]
-    is_scored = _find_testable(marked, groups)
-    if not is_scored.any():
+        all_keys = np.concatenate([compute_keys(each.index, each.markers) for each in examples])
+        marker_ids = np.concatenate([each.markers[:, 2] for each in examples])
+        strokes = _label_strokes(all_keys, marker_ids, width)
+        unit, groups = "stroke", strokes[all_keys.searchsorted(keys)]
+    scored = np.flatnonzero(_find_testable(marked, groups))
+    if len(scored) == 0:
         return None
+    scored = scored[np.unique(keys[scored], return_index=True)[1]]  # parts may overlap
+
     part_groups = np.split(groups, np.cumsum([len(each.labels) for each in markers])[:-1])
     with limit_blas_threads():
         predicted = np.concatenate(predict_left_out(result.data.training, markers, part_groups))
-
-    scored = np.flatnonzero(is_scored)
-    scored = scored[np.unique(pixels[scored], return_index=True)[1]]  # parts may overlap
     names = resolve_class_names(class_names, numbers)
     return _tabulate(unit, numbers, names, images[scored], marked[scored], predicted[scored])
 
 
-def _index_marker_pixels(result: FitResult) -> Array:
-    """Return the index of each part's markers in the concatenated markers of the examples."""
-    first_indices: dict[Example, int] = {}
-    indices = []
-    for part, (points, _) in zip(result.data.parts, locate_markers(result.data), strict=True):
-        example, width = part.example, part.example.source.shape[1]
-        first_indices.setdefault(example, sum(len(each.markers) for each in first_indices))
-        all_sites, sites = (each[:, 0] * width + each[:, 1] for each in (example.markers, points))
-        indices.append(first_indices[example] + all_sites.searchsorted(sites))
-    return np.concatenate(indices)
-
-
 def _find_testable(classes: Array, groups: Array) -> Array:
-    """Return whether another group has each pixel's class too."""
-    any_group = np.zeros(classes.max() + 1, groups.dtype)
-    any_group[classes] = groups
-    return (np.bincount(classes, groups != any_group[classes]) > 0)[classes]
+    """Return whether another group has each marker's class too."""
+    some_group = np.zeros(classes.max() + 1, groups.dtype)  # any one group of each class
+    some_group[classes] = groups
+    has_other_group = np.bincount(classes, groups != some_group[classes]) > 0
+    return has_other_group[classes]
 
 
-def _number_strokes(examples: list[Example]) -> Array:
-    """Number the 8-connected components of each class, for the markers of all `examples`."""
+def _label_strokes(keys: Array, marker_ids: Array, width: int) -> Array:
+    """Number the 8-connected components of each marker ID. `keys` are ascending flat indices."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    strokes, stroke_count = [], 0
-    for example in examples:
-        rows, columns, marker_ids = example.markers.T
-        pitch = example.source.shape[1] + 1  # no neighbour wraps around to the next row
-        sites, edges = rows * pitch + columns, []  # ascending
-        for offset in 1, pitch - 1, pitch, pitch + 1:
-            others = sites.searchsorted(sites + offset).clip(max=len(sites) - 1)
-            is_edge = (sites[others] == sites + offset) & (marker_ids[others] == marker_ids)
-            edges.append([np.flatnonzero(is_edge), others[is_edge]])
-        ends = np.hstack(edges)
-        graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (len(sites), len(sites)))
-        count, components = connected_components(graph, directed=False)
-        strokes.append(stroke_count + components)
-        stroke_count += count
-    return np.concatenate(strokes)
+    edges = []
+    for offset in 1, width - 1, width, width + 1:  # the right neighbour, and the three below
+        neighbours = keys.searchsorted(keys + offset).clip(max=len(keys) - 1)
+        is_edge = (keys[neighbours] == keys + offset) & (marker_ids[neighbours] == marker_ids)
+        edges.append([np.flatnonzero(is_edge), neighbours[is_edge]])
+    starts, ends = np.hstack(edges)
+    graph = coo_array((np.ones(len(starts), bool), (starts, ends)), (len(keys), len(keys)))
+    return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 def _tabulate(

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ DEFAULT_OPACITY = 0.35
 THUMBNAIL_SIDE = 960
 _PIXELS_PER_OUTLINE_WIDTH = 400
 _MONTAGE_SIDE, _MONTAGE_GAP, _LINE_HEIGHT = 360, 12, 20  # in pixels
+_MAX_MONTAGE_COLUMNS = 4
 
 
 def overlay(
@@ -171,23 +172,19 @@ def encode_thumbnail(rendered: Array) -> bytes:
     return file.getvalue()
 
 
-def create_montage(images: Sequence[Array], captions: Sequence[str], max_columns: int = 4) -> Array:
-    """Arrange (H, W, 3) uint8 images of one size in a grid, each above its caption."""
-    height, width = images[0].shape[:2]
-    width, height = (
-        max(1, round(side * _MONTAGE_SIDE / max(height, width))) for side in (width, height)
-    )
-    row_count = math.ceil(len(images) / max_columns)
+def create_montage(images: Mapping[str, Array]) -> Array:
+    """Arrange (H, W, 3) uint8 images of one size in a grid, each above its key as a caption."""
+    shape = next(iter(images.values())).shape[:2]
+    height, width = (max(1, round(side * _MONTAGE_SIDE / max(shape))) for side in shape)
+    row_count = math.ceil(len(images) / _MAX_MONTAGE_COLUMNS)
     column_count = math.ceil(len(images) / row_count)
-    line_count = max(caption.count("\n") + 1 for caption in captions)
-    x_step, y_step = (
-        _MONTAGE_SIDE + _MONTAGE_GAP,
-        height + line_count * _LINE_HEIGHT + 2 * _MONTAGE_GAP,
-    )
+    line_count = max(len(caption.splitlines()) for caption in images)
+    x_step = _MONTAGE_SIDE + _MONTAGE_GAP
+    y_step = height + line_count * _LINE_HEIGHT + 2 * _MONTAGE_GAP
     size = column_count * x_step + _MONTAGE_GAP, row_count * y_step + _MONTAGE_GAP
     canvas = Image.new("RGB", size, "white")
     draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(15)
-    for index, (image, caption) in enumerate(zip(images, captions, strict=True)):
+    for index, (caption, image) in enumerate(images.items()):
         row, column = divmod(index, column_count)
         left, top = _MONTAGE_GAP + column * x_step, _MONTAGE_GAP + row * y_step
         canvas.paste(Image.fromarray(image).resize((width, height)), (left, top))

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
 
 import qtexture as qt
+from qtexture.model import create_model
 from qtexture.session import FitSession
 
 IMAGES = {"coffee": data.coffee()[100:356, 200:456], "cat": data.chelsea()[:256, :256]}
@@ -28,15 +29,15 @@ def test_successive_fits_equal_fit(has_mask):
         ({"cat": None, "coffee": None}, {"detail": 3}),
         ({"coffee": MARKERS}, {}),
     ]:
-        session.fit(markers, **options)
+        result = session.fit(markers, **options)
         layers = list(markers.values()) if markers.get("coffee") is not None else None
         model = qt.fit([IMAGES[key] for key in markers], mask=mask, markers=layers, **options)
         for key, image in IMAGES.items():
             assert_array_equal(session.predict(key)["labels"], model.predict(image, mask))
-    maps, image = session.predict("coffee", ("probabilities", "anomaly")), IMAGES["coffee"]
+    maps, image = session.predict("coffee", ["probabilities"]), IMAGES["coffee"]
     assert_allclose(maps["probabilities"], model.predict_proba(image, mask), atol=1e-5)
-    assert_array_equal(maps["anomaly"], model.score_anomaly(image, mask))
-    assert_array_equal(session.create_model().predict(image), model.predict(image))
+    assert_array_equal(create_model(result).score_anomaly(image), model.score_anomaly(image))
+    assert_array_equal(create_model(result).predict(image), model.predict(image))
 
 
 def test_input_without_valid_pixels_is_refused():

@@ -22,6 +22,7 @@ MARKERS[2, ::16] = TRUTH[2, ::16] * (TRUTH[2, ::16] > 1)
 def test_all_planes_share_their_classes():
     labels = qt.segment(STACK, stack_axis=0, n_classes=3)
     assert compute_co(np.vstack(labels), np.vstack(TRUTH)) > 0.95
+    assert_array_equal(qt.segment(list(STACK), stack_axis=0, n_classes=3), labels)
 
 
 def test_markers_on_any_planes_equal_a_fit_to_the_list_of_planes():
@@ -70,6 +71,7 @@ def test_another_method_labels_each_plane_alone():
         (STACK[0, ..., 0], {"stack_axis": 0}, "3 or 4 axes"),
         (STACK, {"stack_axis": 4}, "stack_axis must be below 4"),
         (STACK, {"stack_axis": 0, "channel_axis": 0}, "must differ"),
+        (STACK, {"stack_axis": 0, "channel_axis": 7}, "channel_axis must be below 4"),
         (STACK, {"stack_axis": 0, "markers": MARKERS[0]}, "markers must have the stack's 3 planes"),
     ],
 )

@@ -7,6 +7,7 @@ import qtexture as qt
 from experiments.datasets import mosaics
 from experiments.datasets.markers import simulate_markers
 from qtexture.session import FitSession
+from qtexture.validation import validate_fit
 
 TEXTURES = mosaics.generate_textures(3, 11)
 MOSAICS = [mosaics.generate_random_mosaic(3, seed, 192, TEXTURES) for seed in range(5)]
@@ -50,10 +51,8 @@ def test_a_session_gives_the_same_estimate():
     session = FitSession()
     for index, image in enumerate(IMAGES[:3]):
         session.set_image(index, image)
-    session.fit(dict(enumerate(MARKERS[:3])))
-    assert session.cross_validate().confusion.equals(
-        qt.cross_validate(IMAGES[:3], MARKERS[:3]).confusion
-    )
+    result = validate_fit(session.fit(dict(enumerate(MARKERS[:3]))))
+    assert result.confusion.equals(qt.cross_validate(IMAGES[:3], MARKERS[:3]).confusion)
 
 
 def test_markers_that_leave_nothing_to_test_are_refused():

@@ -3,9 +3,8 @@
 import atexit
 import gc
 import signal
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from importlib import import_module
 
 from .messages import EXPECTED_ERRORS, format_error, print_message, report_library_warnings
@@ -19,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """
     args = parse_arguments(argv)
     try:
-        with report_library_warnings(), _interrupt_on_sigterm(), _reduce_garbage_collection():
+        with report_library_warnings(), _configure_process():
             return int(import_module(f".{args.command}", __name__).run_command(args))
     except KeyboardInterrupt:
         print_message("interrupted")
@@ -32,26 +31,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
-@contextmanager
-def _interrupt_on_sigterm() -> Iterator[None]:
-    """Treat SIGTERM like Ctrl-C, so that partial files are removed."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous_handler)
-
-
-@contextmanager
-def _reduce_garbage_collection() -> Iterator[None]:
-    """Importing Numba creates many long-lived objects, which each collection would scan."""
-    thresholds = gc.get_threshold()
+def _configure_process() -> ExitStack:
+    """Set the signal handler and the garbage collector, and return a context that restores them."""
+    stack = ExitStack()
+    with suppress(ValueError):  # raised on any thread but the main one
+        # SIGTERM acts like Ctrl-C, so that partial files are removed.
+        previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGTERM, previous_handler)
+    # Importing Numba creates many long-lived objects, which each collection would scan.
+    stack.callback(gc.set_threshold, *gc.get_threshold())
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)  # skips the collection at exit
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
+    return stack

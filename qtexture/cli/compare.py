@@ -2,11 +2,10 @@
 
 import argparse
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,8 @@ from ..io.writing import get_output_format, write_array
 from ..methods import METHODS
 from ..metrics import score
 from ..model import Model, load
-from ..segmentation import segment, segment_by_model
+from ..segmentation import load_method_function, segment
+from ..tiling.sampling import centre_window
 from ..tiling.sources import ImageSource
 from ..visualization import create_montage, overlay, render_rgb
 from .inputs import find_inputs, is_directory, load_unless_large
@@ -31,10 +31,7 @@ from .outputs import prepare_outputs
 
 _WARM_UP_SIDE = 256  # of a window at the centre
 
-
-class _Panel(NamedTuple):
-    caption: str
-    image: Array
+type _Overlays = dict[str, Array]  # by caption
 
 
 def run_command(args: argparse.Namespace) -> int:
@@ -45,8 +42,7 @@ def run_command(args: argparse.Namespace) -> int:
     (only_input,) = find_inputs([Path(args.image)], args)
     if args.output:
         get_output_format(args.output, "overlay")
-        input_paths = [*only_input.paths, args.truth, args.model]
-        prepare_outputs([("overlay", Path(args.output))], input_paths, args.force)
+    prepare_outputs([("overlay", args.output)], [only_input], args)
     raster = only_input.open()
     if len(only_input.get_pages(raster)) > 1:
         raise ValueError(f"{args.image} is a stack of {raster.page_count} pages: choose a --page")
@@ -60,40 +56,38 @@ def run_command(args: argparse.Namespace) -> int:
         truth_raster = select_companion_page(truth_stack, raster) or truth_stack
 
     if args.model:
-        panels = list(_check_model(source, image, truth_raster, args))
+        overlays = _check_model(source, image, truth_raster, args)
     else:
-        panels = list(_compare_methods(image, truth_raster, method_options, args))
-    result_count = len(panels) - 1 if args.truth else len(panels)
+        overlays = _compare_methods(image, truth_raster, method_options, args)
+    result_count = len(overlays) - 1 if args.truth else len(overlays)
     if args.output and result_count > 0:
-        captions, images = zip(_Panel("image", render_rgb(image)), *panels, strict=True)
-        montage = create_montage(images, captions)
+        montage = create_montage({"image": render_rgb(image)} | overlays)
         write_array(args.output, "overlay", montage, SpatialMetadata(), force=args.force)
     return 0 if args.model or result_count == len(METHODS) else 1
 
 
 def _check_model(
     source: ImageSource, image: MaskedImage, truth_raster: Raster | None, args: argparse.Namespace
-) -> Iterator[_Panel]:
+) -> _Overlays:
     """Print the scores of `--model`, whose class numbers must be those of the truth."""
     model = load(args.model)
-    labels, caption = model.predict(source), "model"
+    labels = model.predict(source)
     names = complete_class_names(model.class_names, model.classes_)
     render = partial(overlay, image, class_names=names, class_colors=model.class_colors)
-    if truth_raster is not None:
-        truth = _number_truth(truth_raster, model) * (labels > 0)
-        is_scored = truth > 0
-        scores = score(labels, truth, is_scored, match=False)
-        line = f"accuracy {scores['accuracy']:.3f}, mean IoU {scores['mean_iou']:.3f}"
-        print(line)
-        for label, name in names.items():
-            is_true, is_predicted = truth == label, (labels == label) & is_scored
-            if union := np.count_nonzero(is_true | is_predicted):
-                print(f"IoU {np.count_nonzero(is_true & is_predicted) / union:.3f}  {name}")
-        if (unscored_fraction := 1 - is_scored[labels > 0].mean()) > 0:
-            print_message(f"{unscored_fraction:.1%} of {args.truth} is 0, and is not scored")
-        caption += f"\n{line}"
-        yield _Panel("truth", render(truth))
-    yield _Panel(caption, render(labels))
+    if truth_raster is None:
+        return {"model": render(labels)}
+    truth = np.where(labels > 0, _number_truth(truth_raster, model), 0)
+    is_scored = truth > 0
+    scores = score(labels, truth, is_scored, match=False)
+    line = f"accuracy {scores['accuracy']:.3f}, mean IoU {scores['mean_iou']:.3f}"
+    print(line)
+    for label, name in names.items():
+        is_true, is_predicted = truth == label, (labels == label) & is_scored
+        if union := np.count_nonzero(is_true | is_predicted):
+            print(f"IoU {np.count_nonzero(is_true & is_predicted) / union:.3f}  {name}")
+    if (unscored_fraction := 1 - is_scored[labels > 0].mean()) > 0:
+        print_message(f"{unscored_fraction:.1%} of {args.truth} is 0, and is not scored")
+    return {"truth": render(truth), f"model\n{line}": render(labels)}
 
 
 def _number_truth(raster: Raster, model: Model) -> Array:
@@ -119,17 +113,17 @@ def _compare_methods(
     truth_raster: Raster | None,
     method_options: dict[str, dict[str, Any]],
     args: argparse.Namespace,
-) -> Iterator[_Panel]:
+) -> _Overlays:
     """Print each method's time and scores, or its error."""
     valid_mask = np.ones(image.shape, bool) if image.valid_mask is None else image.valid_mask
-    rgb = render_rgb(image)
+    rgb, overlays = render_rgb(image), {}
     truth = None if truth_raster is None else decode_labels(truth_raster)
     # For a method that cannot estimate it: the truth's count, or else the first method's.
     default_class_count = None
     if truth is not None:
         default_class_count = len(np.unique(truth[valid_mask]))
         ranks = np.unique(truth, return_inverse=True)[1] + 1
-        yield _Panel(f"truth\n{default_class_count} classes", overlay(rgb, ranks * valid_mask))
+        overlays[f"truth\n{default_class_count} classes"] = overlay(rgb, ranks * valid_mask)
 
     for name, method in METHODS.items():
         n_classes = args.classes or (None if method.estimates_class_count else default_class_count)
@@ -140,22 +134,22 @@ def _compare_methods(
             print_message(f"error: {format_error(error, name)}")
             continue
         default_class_count = default_class_count or int(labels.max())
-        lines = [
-            f"{labels.max()} classes{' (given)' if n_classes else ''}, {1000 * seconds:.0f} ms"
-        ]
+        origin = " (given)" if n_classes else ""
+        lines = [f"{labels.max()} classes{origin}, {1000 * seconds:.0f} ms"]
         if truth is not None:
             scores = score(labels, truth, valid_mask)
             lines.append(", ".join(f"{k.upper()} {scores[k]:.3f}" for k in ("co", "cs", "ari")))
         print(f"{name:<18} {', '.join(lines)}")
-        yield _Panel("\n".join([name, *lines]), overlay(rgb, labels))
+        overlays["\n".join([name, *lines])] = overlay(rgb, labels)
+    return overlays
 
 
 def _distribute_options(options: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Return, for each method, those of `options` that it has."""
     distributed = {}
-    for name, method in METHODS.items():
-        function = segment_by_model if method.supports_models else method.load_module().segment
-        distributed[name] = {k: v for k, v in options.items() if k in get_option_names(function)}
+    for method in METHODS:
+        known = get_option_names(load_method_function(method))
+        distributed[method] = {name: value for name, value in options.items() if name in known}
     if unknown := set(options).difference(*distributed.values()):
         raise ValueError(f"--option {min(unknown)} is not an option of any method")
     return distributed
@@ -163,12 +157,9 @@ def _distribute_options(options: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def _time_method(method: str, image: Any, options: dict[str, Any]) -> tuple[Array, float]:
     """Return the labels and the time in seconds, after a warm-up call that compiles the kernels."""
-    rows, columns = (
-        slice(max(0, side - _WARM_UP_SIDE) // 2, (side + _WARM_UP_SIDE) // 2)
-        for side in image.shape
-    )
+    centre = image.shape[0] / 2, image.shape[1] / 2
     with suppress(ValueError):  # an option may suit only the whole image
-        segment(image.crop((rows, columns)), method, **options)
+        segment(image.crop(centre_window(centre, _WARM_UP_SIDE, image.shape)), method, **options)
     start = time.perf_counter()
     labels = np.asarray(segment(image, method, **options))
     return labels, time.perf_counter() - start

@@ -3,34 +3,34 @@
 import argparse
 from pathlib import Path
 
-from ..io.overwriting import OutputKind
-from ..validation import ACCURACY_CAVEAT
+from ..model import create_model
+from ..validation import ACCURACY_CAVEAT, validate_fit
+from .classes import load_markers
 from .inputs import find_inputs
 from .messages import print_message
 from .outputs import prepare_outputs
-from .training import NO_ACCURACY_ADVICE, fit_model, get_page_names, select_training_pages
+from .training import NO_ACCURACY_ADVICE, fit_pages, select_training_pages
 
 
 def run_command(args: argparse.Namespace) -> int:
     """Fit, validate and save the model. Return 1 if an image had to be skipped."""
     inputs = find_inputs([Path(name) for name in args.images], args)
-    outputs: list[tuple[OutputKind, Path]] = [("model", Path(args.output))]
-    if args.report:
-        outputs.append(("report", Path(args.report)))
-    prepare_outputs(outputs, [path for each in inputs for path in each.paths], args.force)
-    training, usable = select_training_pages(inputs, args)
-    model, validation = fit_model(training, args, validate=True)
+    prepare_outputs([("model", args.output), ("report", args.report)], inputs, args)
+    usable, legend = load_markers(inputs, args)
+    pages, usable = select_training_pages(usable, args)
+    result = fit_pages(pages, args)
+    model = create_model(result, legend.names, legend.colors)
     model.save(args.output, force=args.force)
-    print_message(
-        f"learned {model.n_classes} classes from {len(training.pages)} of {len(inputs)} images"
-    )
+    image_count = len({page.input for page in pages})
+    print_message(f"learned {model.n_classes} classes from {image_count} of {len(inputs)} images")
+    validation = validate_fit(result, model.class_names)
     if validation is not None:
-        print(validation.format_summary(get_page_names(training)))
+        print(validation.format_summary([page.name for page in pages]))
         print_message(ACCURACY_CAVEAT)
     elif args.markers:
         print_message(NO_ACCURACY_ADVICE)
     if args.report:
-        from .reporting import create_training_sections, save_report
+        from .reporting import format_training_sections, save_report
 
-        save_report(create_training_sections(model, validation, training, args), args)
+        save_report(format_training_sections(model, validation, pages, args), args)
     return int(len(usable) < len(inputs))

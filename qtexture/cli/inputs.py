@@ -3,11 +3,11 @@
 import argparse
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ..io.listing import get_portable_name, list_files
 from ..io.masks import ANNOTATION_SUFFIXES, open_mask
@@ -16,31 +16,26 @@ from ..io.raster import Raster, ReadOptions
 from ..io.reading import IMAGE_SUFFIXES, is_stack, is_zarr, open_stack
 from ..io.units import PixelSize
 from ..tiling.sources import ImageSource, load_source
-from .messages import print_message
+from .messages import format_error, print_message
 from .parser import MAX_UNTILED_PIXELS
 
 _COMPANION_SUFFIXES = {*IMAGE_SUFFIXES, *ANNOTATION_SUFFIXES, ".npy"}
 _MAX_UNTILED_SAMPLES = 8 * MAX_UNTILED_PIXELS  # pixels times bands
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Input:
     """One image or stack, and the files that belong to it."""
 
     image: Path
     mask: Path | None
-    markers: Path | None
+    marker_path: Path | None
     options: ReadOptions
     pixel_size: PixelSize | None
+    markers: dict[int, Any] = field(default_factory=dict)  # by marked page; see `load_markers`
 
-    @property
-    def paths(self) -> tuple[Path | None, ...]:
-        """The image, its mask and its markers."""
-        return self.image, self.mask, self.markers
-
-    @cached_property
     def is_stack(self) -> bool:
-        """Whether the file has several pages."""
+        """Return whether the file has several pages, without decoding it."""
         with suppress(ValueError, OSError, ImportError):  # reported when the image is labelled
             return is_stack(self.image, self.options)
         return False
@@ -57,9 +52,20 @@ class Input:
         return [raster.page] if self.options.page else range(1, raster.page_count + 1)
 
 
-def describe_page(path: Path | str, page: int, has_pages: bool) -> str:
-    """Return the file's name for a message, with the page if it is a stack."""
-    return f"{path} (page {page})" if has_pages else str(path)
+@contextmanager
+def skip_on_error(source: Input, input_count: int, args: argparse.Namespace) -> Iterator[None]:
+    """Print and suppress the error of one input of a batch; raise it if it is the only input."""
+    try:
+        yield
+    except Exception as error:
+        if args.debug or input_count == 1:
+            raise
+        print_message(f"error: {format_error(error, source.image)}")
+
+
+def describe_page(raster: Raster, page: int) -> str:
+    """Return the file's name for a message, with `page` if it is a stack."""
+    return f"{raster.name} (page {page})" if raster.page_count > 1 else raster.name
 
 
 def is_directory(path: Path) -> bool:
@@ -110,21 +116,16 @@ def find_inputs(paths: list[Path], args: argparse.Namespace) -> list[Input]:
     if args.markers and not any(markers):
         raise ValueError(f"{args.markers} has no markers named like any of the images")
     if args.markers and is_directory(Path(args.markers)):
-        _check_distinct_markers(inputs)
+        # Images of one name, such as day1/a.png and day2/a.png, cannot both have its markers.
+        first_images: dict[Path | None, Path] = {}
+        for each in inputs:
+            first = first_images.setdefault(each.marker_path, each.image)
+            if each.marker_path is not None and first != each.image:
+                raise ValueError(
+                    f"{each.marker_path} could be the markers of {first} or of {each.image}: "
+                    "rename one of the images"
+                )
     return inputs
-
-
-def _check_distinct_markers(inputs: list[Input]) -> None:
-    """Images of one name, such as day1/a.png and day2/a.png, cannot both have its markers."""
-    images_by_markers: dict[Path, Path] = {}
-    for each in inputs:
-        if each.markers in images_by_markers:
-            raise ValueError(
-                f"{each.markers} could be the markers of {images_by_markers[each.markers]} or of "
-                f"{each.image}: rename one of the images"
-            )
-        if each.markers is not None:
-            images_by_markers[each.markers] = each.image
 
 
 def _list_images(directory: Path) -> list[Path]:
@@ -156,10 +157,10 @@ def _find_companions(images: list[Path], argument: str | None, kind: str) -> lis
         name = _get_base_name(image)
         # napari names a layer "a markers", and saves its work as a.png.tif.
         # QuPath names its export a.png.geojson.
-        suffixed = [f"{base}{space}{kind}" for base in (name, image.name) for space in "_ "]
-        matches = [path for key in dict.fromkeys(suffixed) for path in by_name[key]]
-        for key in image.name, get_portable_name(image.name), name:
-            matches = matches or by_name[key]
+        suffixed = {f"{base}{separator}{kind}" for base in (name, image.name) for separator in "_ "}
+        matches = sorted(path for key in suffixed for path in by_name[key])
+        matches = matches or by_name[image.name] or by_name[get_portable_name(image.name)]
+        matches = matches or by_name[name]
         matches = [path for path in matches if path.resolve() != image.resolve()]
         matches = [path for path in matches if path.suffix == image.suffix] or matches
         if len(matches) > 1:

@@ -5,13 +5,11 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 EXPECTED_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError)
-_REPORTED_LOGGERS = ("qtexture", "tifffile", "imagecodecs", "rasterio", "PIL")
-_SILENCED_LOGGERS = ("tornado", "asyncio")  # used by Dask, whose failures also raise
+_SILENCED_LOGGERS = ("distributed", "tornado", "asyncio")  # of Dask, whose failures also raise
 # The option for each parameter that a `ParameterError` can name.
 _FLAGS = {
     "alpha": "--alpha",
@@ -55,25 +53,20 @@ def format_error(error: BaseException, subject: object = None) -> str:
         text = f"{_FLAGS.get(error.parameter, error.parameter)} {error.reason}"
     elif isinstance(error, MemoryError):
         text = "out of memory: try --tile-size 1024, or fewer --threads"
+    elif isinstance(error, EXPECTED_ERRORS):
+        text = str(error)
     else:
-        is_expected = isinstance(error, EXPECTED_ERRORS)
-        text = str(error) if is_expected else f"{type(error).__name__}: {error}"
+        text = f"{type(error).__name__}: {error}"
     return text if subject is None or isinstance(error, ImageFileError) else f"{subject}: {text}"
 
 
-@contextmanager
-def show_progress(
-    total: int, unit: str, is_enabled: bool = True, **options: Any
-) -> Iterator[Callable[[int], object]]:
-    """Yield a function that advances a progress bar, which is shown only on a terminal."""
-    is_terminal = sys.stderr is not None and not sys.stderr.closed and sys.stderr.isatty()
-    if total < 2 or not (is_enabled and is_terminal):
-        yield lambda count: None
-        return
+def show_progress[T](items: Iterable[T], total: int, description: str) -> Iterable[T]:
+    """Return `items`, with a progress bar if there are several and this is a terminal."""
+    if total < 2 or sys.stderr is None or sys.stderr.closed or not sys.stderr.isatty():
+        return items
     from tqdm import tqdm
 
-    with tqdm(total=total, unit=unit, **options) as bar:
-        yield bar.update
+    return tqdm(items, description, total, leave=False)
 
 
 class _WarningHandler(logging.Handler):
@@ -86,7 +79,8 @@ class _WarningHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
         # tifffile rejects some valid no-data tags, but GDAL is the one that reads them.
-        if text not in self._printed and "parsing GDAL_NODATA" not in text:
+        is_silenced = record.name.startswith(_SILENCED_LOGGERS) or "parsing GDAL_NODATA" in text
+        if not is_silenced and text not in self._printed:
             self._printed.add(text)
             is_note = record.name == "qtexture"
             print_message(text.removeprefix("qtexture is ") if is_note else f"warning: {text}")
@@ -95,18 +89,15 @@ class _WarningHandler(logging.Handler):
 @contextmanager
 def report_library_warnings() -> Iterator[None]:
     """Print the decoders' warnings, which may report lost data, and hide Dask's tracebacks."""
-    handlers: dict[str, logging.Handler] = dict.fromkeys(_REPORTED_LOGGERS, _WarningHandler())
-    handlers |= dict.fromkeys(_SILENCED_LOGGERS, logging.NullHandler())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"distributed\.")
         warnings.filterwarnings("ignore", "Image size", module=r"PIL\.")  # we apply our own limit
         # rasterio hides these while it traces polygons, but in a way that is not thread-safe.
         warnings.filterwarnings("ignore", "Dataset has no geotransform|The given matrix is equal")
         warnings.showwarning = lambda message, *_: print_message(f"warning: {message}")  # type: ignore[assignment]
-        for name, handler in handlers.items():
-            logging.getLogger(name).addHandler(handler)
+        handler = _WarningHandler()
+        logging.root.addHandler(handler)
         try:
             yield
         finally:
-            for name, handler in handlers.items():
-                logging.getLogger(name).removeHandler(handler)
+            logging.root.removeHandler(handler)

@@ -25,7 +25,7 @@ examples:
 """
 _FIT_OPTIONS = ("detail", "scale", "markers", "same_classes", "normalize")
 _LEARNING_OPTIONS = ("classes", *_FIT_OPTIONS, "option")  # which `--model` rules out
-_MODEL_OPTIONS = (*_FIT_OPTIONS, "probabilities", "anomaly")  # which need a method with models
+_MODEL_OPTIONS = (*_FIT_OPTIONS, "model", "probabilities", "anomaly")  # of the default method
 # An option, and those of which it needs one.
 _REQUIREMENTS = {
     "outlines": ["overlay", "report"],
@@ -59,6 +59,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"qtexture {__version__}")
+    # The values of the arguments that some subcommands lack.
+    parser.set_defaults(markers=None, model=None, truth=None, whole=False, tile_size=None)
+    parser.set_defaults(method=DEFAULT_METHOD)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary, add_options in [
         ("segment", "label the textures in one image or many", _add_segment_options),
@@ -91,17 +94,14 @@ def _find_conflict(args: argparse.Namespace) -> str | None:
         given = (name for name in names if getattr(args, name, None))
         return next(map(_get_flag, given), None)
 
-    method_name = getattr(args, "method", DEFAULT_METHOD)
-    method = METHODS[method_name]
+    method = METHODS[args.method]
     if (args.classes or 0) > method.max_classes:
         return f"--classes must be at most {method.max_classes}, not {args.classes}"
     for name, required in _REQUIREMENTS.items():
         if find_flag([name]) and not find_flag(required):
             return f"{_get_flag(name)} needs {' or '.join(map(_get_flag, required))}"
-    if find_flag(["model"]):
-        flag = find_flag(_LEARNING_OPTIONS) or (None if method.supports_models else "--method")
-        if flag:
-            return f"{flag} cannot go with --model, whose classes are already fixed"
+    if args.model and (flag := find_flag(_LEARNING_OPTIONS)):
+        return f"{flag} cannot go with --model, whose classes are already fixed"
     if args.command == "compare" and not (args.output or (args.model and args.truth)):
         return "-o is required, except with both --model and --truth"
     if args.command != "segment":
@@ -109,9 +109,9 @@ def _find_conflict(args: argparse.Namespace) -> str | None:
     if not method.supports_models and (flag := find_flag(_MODEL_OPTIONS)):
         return f"{flag} needs --method {DEFAULT_METHOD}"
     if method.supports_models and args.option:
-        return f"--option is for other methods: {method_name} takes --classes, --detail and --scale"
+        return f"--option is for other methods: {args.method} takes --classes, --detail and --scale"
     if not (method.estimates_class_count or args.classes or args.class_names):
-        return f"--method {method_name} cannot estimate the number of classes: give --classes"
+        return f"--method {args.method} cannot estimate the number of classes: give --classes"
     if args.connected and (flag := find_flag(["class_names", "probabilities"])):
         return f"{flag} cannot go with --connected, which numbers components instead of classes"
     return None
@@ -214,7 +214,6 @@ def _add_fit_options(command: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="FILE", help="the model, for `segment --model`")
     add("--report", metavar="HTML", help="one page of overlays and of the left-out accuracy")
     _add_class_options(command)
-    command.set_defaults(whole=False, tile_size=None)
 
 
 def _add_compare_options(command: argparse.ArgumentParser) -> None:
@@ -230,7 +229,7 @@ def _add_compare_options(command: argparse.ArgumentParser) -> None:
         help="the number of classes, for every method",
     )
     _add_method_option(add, "an option for every method that has it")
-    command.set_defaults(markers=None, whole=True, tile_size=None)
+    command.set_defaults(whole=True)
 
 
 def _add_method_option(add_argument: Any, summary: str) -> None:

@@ -17,56 +17,49 @@ from .._core.windows import get_full_window
 from ..io.raster import Raster
 from ..measure import find_ignored_classes
 from ..model import Model
-from ..report import Section
+from ..report import format_figures, format_paragraph, format_section, format_table
 from ..tiling.sampling import centre_window
-from ..tiling.tiles import predict_source, predict_window
-from ..validation import ACCURACY_CAVEAT, CrossValidation, cross_validate
+from ..tiling.sources import crop_source
+from ..tiling.tiles import predict_source
+from ..validation import ACCURACY_CAVEAT, CrossValidation, validate_fit
 from ..visualization import THUMBNAIL_SIDE, draw_markers, encode_thumbnail, overlay
 from .inputs import is_large, load_unless_large
 from .job import Job, JobResult
 from .parser import MAX_REPORT_IMAGES
-from .training import NO_ACCURACY_ADVICE, TrainingPages, get_fit_options, get_page_names
+from .training import NO_ACCURACY_ADVICE, TrainingPage, fit_pages, open_pages
 
 _LARGE_IMAGE_CROP_SIDE = 2048
 _MAX_HISTOGRAM_COUNT = 24
 _MIN_ACCURACY_GAIN = 0.01  # a smaller difference is noise
 
 
-def save_report(sections: list[Section], args: argparse.Namespace) -> None:
+def save_report(html: str, args: argparse.Namespace) -> None:
     """Write `--report`, with the command line as its last section."""
-    settings = report.format_paragraph(f"qtexture {args.command_line}")
+    html += format_section("Settings", format_paragraph(f"qtexture {args.command_line}"))
     title = "Texture model" if args.command == "fit" else "Segmentation"
-    report.write_report(args.report, title, [*sections, Section("Settings", settings)], args.force)
+    report.write_report(args.report, title, html, args.force)
 
 
-def create_training_sections(
+def format_training_sections(
     model: Model,
     validation: CrossValidation | None,
-    training: TrainingPages,
+    pages: list[TrainingPage],
     args: argparse.Namespace,
-) -> list[Section]:
+) -> str:
     """Return the left-out scores, if there are any, and the training images with their markers."""
-    names, sections = get_page_names(training), []
-    markers = training.get_markers() or [None] * len(names)
-    captions = list(names)
+    html, captions = "", [page.name for page in pages]
     if validation is not None:
-        summary = report.format_paragraph(f"The {validation.format_summary(names)}.")
-        summary += report.format_paragraph(ACCURACY_CAVEAT)
-        summary += report.format_paragraph(_compare_normalization(validation, training, args))
-        sections = [
-            Section("Accuracy on left-out markers", summary),
-            *_create_score_sections(model, validation, names),
-        ]
+        html = _format_validation(model, validation, pages, args)
         for index, accuracy in validation.per_image[["image", "accuracy"]].itertuples(index=False):
             captions[index] += f": {accuracy:.1%} of left-out marker pixels are right"
     elif args.markers:
-        advice = report.format_paragraph(f"There is {NO_ACCURACY_ADVICE}.")
-        sections = [Section("Accuracy on left-out markers", advice)]
+        advice = format_paragraph(f"There is {NO_ACCURACY_ADVICE}.")
+        html = format_section("Accuracy on left-out markers", advice)
 
-    pages = zip(training.open_pages(), markers, captions, strict=True)
+    rasters = open_pages(pages[:MAX_REPORT_IMAGES])
     figures = [
-        (report.format_image(_render_training_page(model, raster, layer, args)), caption)
-        for raster, layer, caption in islice(pages, MAX_REPORT_IMAGES)
+        (report.format_image(_render_training_page(model, raster, page.markers, args)), caption)
+        for raster, page, caption in zip(rasters, pages, captions, strict=False)
     ]
     properties = [
         f"{model.n_classes} classes",
@@ -77,47 +70,50 @@ def create_training_sections(
         properties.append(f"pixels of {sides} µm")
     if model.channel_names:
         properties.append(f"channels {', '.join(model.channel_names)}")
-    text = f"The model ({'; '.join(properties)}) on {len(figures)} of its {len(names)} images."
-    html = report.format_paragraph(text) + report.format_figures(figures)
-    return [*sections, Section("Training images", html)]
+    text = f"The model ({'; '.join(properties)}) on {len(figures)} of its {len(pages)} images."
+    return html + format_section("Training images", format_paragraph(text), format_figures(figures))
+
+
+def _format_validation(
+    model: Model, validation: CrossValidation, pages: list[TrainingPage], args: argparse.Namespace
+) -> str:
+    page_names = [page.name for page in pages]
+    texts = [
+        f"The {validation.format_summary(page_names)}.",
+        ACCURACY_CAVEAT,
+        _compare_normalization(validation, pages, args),
+    ]
+    names = complete_class_names(model.class_names, model.classes_)
+    confusion = validation.confusion.rename(index=names, columns=names).rename_axis(columns=None)
+    confusion = confusion.reset_index(names="marked as", allow_duplicates=True)
+    caption = "Left-out marker pixels, by the class that was marked (rows) and predicted (columns)."
+    per_image = validation.per_image.sort_values("accuracy")
+    per_image["image"] = [page_names[index] for index in per_image["image"]]
+    return (
+        format_section("Accuracy on left-out markers", *map(format_paragraph, texts))
+        + format_section("Classes", format_table(validation.per_class))
+        + format_section("Confusion matrix", format_paragraph(caption), format_table(confusion))
+        + format_section("Images, worst first", format_table(per_image))
+    )
 
 
 def _compare_normalization(
-    validation: CrossValidation, training: TrainingPages, args: argparse.Namespace
+    validation: CrossValidation, pages: list[TrainingPage], args: argparse.Namespace
 ) -> str:
-    if validation.unit != "image":
+    other = None
+    if validation.unit == "image":
+        other = validate_fit(fit_pages(pages, args, normalize=not args.normalize))
+    if other is None:
         return "Whether --normalize scores better can be measured only with two marked images."
-    options: dict[str, Any] = get_fit_options(args) | {"normalize": not args.normalize}
-    other = cross_validate(training.open_pages(), training.get_markers(), **options).accuracy
-    gain = other - validation.accuracy
+    gain = other.accuracy - validation.accuracy
     if abs(gain) < _MIN_ACCURACY_GAIN:
         verdict = "about the same"
     else:
         verdict = "better" if gain > 0 else "worse"
     return (
         f"{'Without' if args.normalize else 'With'} --normalize the model would score {verdict}: "
-        f"{other:.1%} against {validation.accuracy:.1%}."
+        f"{other.accuracy:.1%} against {validation.accuracy:.1%}."
     )
-
-
-def _create_score_sections(
-    model: Model, validation: CrossValidation, image_names: list[str]
-) -> list[Section]:
-    names = complete_class_names(model.class_names, model.classes_)
-    named_confusion = validation.confusion.rename(index=names, columns=names)
-    counts, confusion = named_confusion.to_numpy(), named_confusion.reset_index(drop=True)
-    confusion.insert(0, "marked as", named_confusion.index, allow_duplicates=True)
-    row_fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    confusion_html = report.format_paragraph(
-        "Left-out marker pixels, by the class that was marked (rows) and predicted (columns)."
-    ) + report.format_table(confusion, np.pad(row_fractions, [(0, 0), (1, 0)]))
-    per_image = validation.per_image.sort_values("accuracy")
-    per_image["image"] = [image_names[index] for index in per_image["image"]]
-    return [
-        Section("Classes", report.format_table(validation.per_class)),
-        Section("Confusion matrix", confusion_html),
-        Section("Images, worst first", report.format_table(per_image)),
-    ]
 
 
 def _render_training_page(
@@ -131,17 +127,15 @@ def _render_training_page(
         if markers is not None:
             centre = markers.row[markers.nnz // 2], markers.col[markers.nnz // 2]
         window = centre_window(centre, _LARGE_IMAGE_CROP_SIDE, raster.shape)
-        maps, image = predict_window(source, predictor, window, ["labels"])
-    else:
-        maps, image = predict_source(source, predictor), source.read()
-    step = math.ceil(max(image.shape) / THUMBNAIL_SIDE)
-    labels = maps["labels"][::step, ::step]
+        source = crop_source(source, window)
+    step = math.ceil(max(source.shape) / THUMBNAIL_SIDE)
+    labels = predict_source(source, predictor)["labels"][::step, ::step]
     marker_map = np.zeros_like(labels)
     if markers is not None:
         visible = markers.tocsr()[window].tocoo()
         marker_map[visible.row // step, visible.col // step] = visible.data
     rendered = overlay(
-        MaskedImage(image.values[::step, ::step], None),
+        MaskedImage(source.read().values[::step, ::step], None),
         labels,
         class_names=complete_class_names(model.class_names, model.classes_),
         class_colors=model.class_colors,
@@ -149,24 +143,22 @@ def _render_training_page(
     return encode_thumbnail(draw_markers(rendered, marker_map, model.class_colors))
 
 
-def create_result_sections(
+def format_result_sections(
     finished: Sequence[tuple[Job, JobResult]], table: pd.DataFrame, objects: pd.DataFrame | None
-) -> list[Section]:
+) -> str:
     """Return the size distributions of `objects`, the overlays, and the class `table`."""
     figures = [
         (report.format_image(result.thumbnail), str(job.input.image))
         for job, result in finished
         if result.thumbnail
     ]
-    note = report.format_paragraph(f"{len(figures)} of {len(finished)} images.")
+    html = ""
+    if objects is not None:
+        html = format_section("Size distribution", _format_distributions(objects, finished[0][0]))
+    note = format_paragraph(f"{len(figures)} of {len(finished)} images.")
+    html += format_section("Overlays", note, format_figures(figures))
     shown_columns = [name for name in table if not name.startswith(("mean_", "area_m2"))]
-    sections = [
-        Section("Overlays", note + report.format_figures(figures)),
-        Section("Areas", report.format_table(table[shown_columns])),
-    ]
-    if objects is None:
-        return sections
-    return [Section("Size distribution", _format_distributions(objects, finished[0][0])), *sections]
+    return html + format_section("Areas", format_table(table[shown_columns]))
 
 
 def _format_distributions(objects: pd.DataFrame, job: Job) -> str:
@@ -190,11 +182,11 @@ def _format_distributions(objects: pd.DataFrame, job: Job) -> str:
     groups = inner.groupby(["file", "label", "name", "unit"])["diameter"]
     for (file, label, name, unit), diameters in islice(groups, _MAX_HISTOGRAM_COUNT):
         color = get_label_colors(np.array([label]), job.legend.colors)[0].tolist()
-        low, median, high = map(report.format_value, diameters.quantile([0.1, 0.5, 0.9]))
+        low, median, high = map(report.format_number, diameters.quantile([0.1, 0.5, 0.9]))
         caption = (
             f"{name}{f' in {file}' if file else ''}: {len(diameters):,} objects, median "
             f"{median} {unit}, 10th to 90th percentile {low} to {high} {unit}"
         )
         axis_title = f"equivalent diameter ({unit})"
         figures.append((report.format_histogram(diameters.to_numpy(), color, axis_title), caption))
-    return report.format_paragraph(note) + report.format_figures(figures)
+    return format_paragraph(note) + format_figures(figures)

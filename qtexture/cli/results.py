@@ -7,28 +7,25 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.arrays import Array
 from .._core.preprocessing import MaskedImage
-from .._core.windows import Window, get_window_shape
+from .._core.windows import Window
 from ..io.atomic import attribute_errors
 from ..io.chunks import ChunkSpool, MapLayout
 from ..io.metadata import SpatialMetadata
 from ..io.overwriting import OutputKind, check_replaceable
 from ..io.raster import Raster
 from ..io.writing import get_output_format, open_map_writer
+from ..methods.multiscale.anomaly import count_unfamiliar, describe_unfamiliarity
 from ..tiling.sources import ImageSource
-from ..tiling.tiles import MAX_UNFAMILIAR_FRACTION, Tile
+from ..tiling.tiles import Tile
 from .inputs import describe_page, is_large
 from .job import Job, JobResult
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-    from ..measure import TableAccumulator
 
 _MAX_PREVIEW_SIDE = 1600
 
@@ -80,7 +77,7 @@ class _TileEncoder:
             window,
             {kind: layout.compress(maps[kind]) for kind, layout in self.layouts.items()},
             int(np.count_nonzero(labels)),
-            int(np.count_nonzero(maps["anomaly"] > 1)) if "anomaly" in maps else None,
+            count_unfamiliar(maps["anomaly"]) if "anomaly" in maps else None,
             preview,
             statistics,
             regions,
@@ -115,30 +112,22 @@ class ResultWriter:
             "anomaly": (raster.shape, np.float32, raster.metadata),
             "labels": (raster.shape, label_type, raster.metadata),
         }
-        legend, force = job.legend, job.args.force
+        names, colors, force = job.legend.names, job.legend.colors, job.args.force
         self._spools: dict[OutputKind, ChunkSpool] = {}
-        for kind, (shape, dtype, metadata) in planes.items():
+        for kind, (plane_shape, dtype, metadata) in planes.items():
             if path := self._paths.get(kind):
-                self._spools[kind] = stack.enter_context(
-                    open_map_writer(
-                        path, kind, stack_shape + shape, dtype, metadata, legend.colors, force
-                    )
-                )
+                shape = stack_shape + plane_shape
+                writer = open_map_writer(path, kind, shape, dtype, metadata, colors, force)
+                self._spools[kind] = stack.enter_context(writer)
         self._polygon_writer = None
         if path := self._paths.get("polygons"):
             from ..io.polygons import open_polygon_writer
 
-            self._polygon_writer = stack.enter_context(
-                open_polygon_writer(
-                    path,
-                    raster.shape,
-                    raster.metadata,
-                    legend.names,
-                    legend.colors,
-                    min_area=job.args.min_area or 0,
-                    force=force,
-                )
+            min_area = job.args.min_area or 0
+            polygon_writer = open_polygon_writer(
+                path, raster.shape, raster.metadata, names, colors, force, min_area
             )
+            self._polygon_writer = stack.enter_context(polygon_writer)
 
     def _add_preview_path(self) -> None:
         path = self._paths["labels"].with_name(f"{self._paths['labels'].stem}_preview.png")
@@ -163,22 +152,18 @@ class ResultWriter:
         )
 
     def add_page(
-        self,
-        index: int,
-        raster: Raster,
-        source: ImageSource,
-        tiles: Iterable[TileResult],
-        advance: Callable[[int], object],
+        self, index: int, raster: Raster, source: ImageSource, tiles: Iterable[TileResult]
     ) -> None:
-        """Write plane `index` from its `tiles`, and call `advance` with the area of each."""
-        accumulator, preview_rows = None, dict[int, list[tuple[Array, Array]]]()
-        valid_count, unfamiliar_count = 0, None
+        """Write plane `index` of each result from its `tiles`."""
+        accumulator = None
         if self._has_table:
             from ..measure import TableAccumulator
 
             accumulator = TableAccumulator()
         if self._polygon_writer and raster.page_count > 1:
             self._polygon_writer.set_page(raster.page, raster.plane)
+        preview_rows: dict[int, list[tuple[Array, Array]]] = {}
+        valid_count, unfamiliar_counts = 0, []
         for tile in tiles:
             for kind, chunks in tile.chunks.items():
                 with attribute_errors(self._paths[kind]):
@@ -189,55 +174,38 @@ class ResultWriter:
                 self._polygon_writer.add(tile.window, tile.regions)
             if tile.preview:
                 preview_rows.setdefault(tile.window[0].start, []).append(tile.preview)
-            valid_count += tile.valid_count
             if tile.unfamiliar_count is not None:
-                unfamiliar_count = (unfamiliar_count or 0) + tile.unfamiliar_count
-            advance(math.prod(get_window_shape(tile.window)))
+                unfamiliar_counts.append(tile.unfamiliar_count)
+            valid_count += tile.valid_count
 
-        fraction = None if unfamiliar_count is None else unfamiliar_count / max(valid_count, 1)
-        self._add_notes(raster, valid_count, fraction)
+        name = describe_page(raster, raster.page)
+        if valid_count == 0:
+            self.result.notes.append(f"{name}: every pixel is masked, so every label is 0")
+        unfamiliar_fraction = sum(unfamiliar_counts) / max(valid_count, 1)
+        if warning := describe_unfamiliarity(unfamiliar_fraction, name):
+            self.result.notes.append(f"warning: {warning}")
         if accumulator:
-            self._add_table(raster, accumulator, fraction)
+            from .tables import add_file_columns
+
+            names, classes = self._job.legend.names, self._job.classes
+            table = accumulator.create_table(names, classes, self._args.ignore_class)
+            if unfamiliar_counts:
+                table["unfamiliar_fraction"] = unfamiliar_fraction
+            self.result.table.append(add_file_columns(table, self._job.input.image, raster))
         if self._args.objects:
             self._add_objects(index, raster, source)
         if preview_rows:
             self._add_overlay(list(preview_rows.values()))
 
-    def _add_notes(
-        self, raster: Raster, valid_count: int, unfamiliar_fraction: float | None
-    ) -> None:
-        name = describe_page(raster.name, raster.page, raster.page_count > 1)
-        if valid_count == 0:
-            self.result.notes.append(f"{name}: every pixel is masked, so every label is 0")
-        if unfamiliar_fraction is not None and unfamiliar_fraction > MAX_UNFAMILIAR_FRACTION:
-            self.result.notes.append(
-                f"warning: {unfamiliar_fraction:.0%} of {name} is unlike the training images, so "
-                "its labels may be wrong; fit on images like it, or with --normalize if the "
-                "exposure differs"
-            )
-
-    def _add_table(
-        self, raster: Raster, accumulator: TableAccumulator, unfamiliar_fraction: float | None
-    ) -> None:
-        from ..measure import find_ignored_classes
-
-        legend = self._job.legend
-        ignored = find_ignored_classes(self._args.ignore_class, legend.names)
-        table = accumulator.create_table(legend.names, self._job.classes, ignored)
-        if unfamiliar_fraction is not None:
-            table["unfamiliar_fraction"] = unfamiliar_fraction
-        self.result.table.append(self._complete_table(table, raster))
-
     def _add_objects(self, index: int, raster: Raster, source: ImageSource) -> None:
         from ..objects import create_object_table, sum_objects
-
-        def read_labels(window: Window) -> Array:
-            return self._spools["labels"].read(index, window)
+        from .tables import add_file_columns
 
         args, metadata, names = self._args, raster.metadata, self._job.legend.names
+        read_labels = partial(self._spools["labels"].read, index)
         sums = sum_objects(raster.shape, read_labels, source.read, metadata, args.split_objects)
         table = create_object_table(sums, raster.shape, metadata, names, args.min_area or 0)
-        self.result.objects.append(self._complete_table(table, raster))
+        self.result.objects.append(add_file_columns(table, self._job.input.image, raster))
 
     def _add_overlay(self, rows: list[list[tuple[Array, Array]]]) -> None:
         from ..visualization import DEFAULT_OPACITY, encode_thumbnail, overlay
@@ -256,18 +224,3 @@ class ResultWriter:
                 self._spools["overlay"].add_plane(rendered)
         if self._job.is_in_report and self.result.thumbnail is None:
             self.result.thumbnail = encode_thumbnail(rendered)
-
-    def _complete_table(self, table: DataFrame, raster: Raster) -> DataFrame:
-        """Add the file, the page and sizes in the file's unit, and number the bands as stored."""
-        from ..measure import add_physical_columns
-
-        band_columns = {
-            f"mean_band_{position}": f"mean_band_{band + 1}"
-            for position, band in enumerate(raster.bands, 1)
-        }
-        table = table.rename(columns=band_columns)
-        table = table.loc[:, ~table.columns.duplicated()].copy()  # --bands may repeat a band
-        if raster.page_count > 1:
-            table.insert(0, "page", raster.page)
-        table.insert(0, "file", str(self._job.input.image))
-        return add_physical_columns(table, raster.metadata)

@@ -1,5 +1,8 @@
 """The widget's controls and their layout."""
 
+# The stubs lack the Qt properties that every constructor takes as keyword arguments.
+# mypy: disable-error-code="call-overload, call-arg"
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +23,7 @@ from qtpy.QtWidgets import (
 )
 
 from ..methods import DEFAULT_METHOD, METHODS
+from .controller import Options
 from .table import ClassTable
 
 
@@ -27,9 +31,8 @@ class ChoiceBox(QComboBox):
     """A combo box of Python objects, each with a description."""
 
     def __init__(self, tooltip: str) -> None:
-        super().__init__()
+        super().__init__(toolTip=tooltip)
         self._values: list[Any] = []
-        self.setToolTip(tooltip)
         self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
 
     @property
@@ -59,18 +62,9 @@ def _set_enabled(is_enabled: bool, *widgets: QWidget) -> None:
         widget.setEnabled(is_enabled)
 
 
-def _create_button(text: str, tooltip: str) -> QPushButton:
-    button = QPushButton(text)
-    button.setToolTip(tooltip)
-    return button
-
-
 def _create_label() -> QLabel:
     """Return a label for text that may hold users' names, which must not be read as HTML."""
-    label = QLabel()
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setWordWrap(True)
-    return label
+    return QLabel(textFormat=Qt.TextFormat.PlainText, wordWrap=True)
 
 
 class Controls(QWidget):
@@ -78,22 +72,25 @@ class Controls(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.open_images_button = _create_button("Open images…", "Add a directory of images.")
-        self.open_work_button = _create_button("Open work…", "Continue saved work.")
-        self.save_work_button = _create_button(
-            "Save work…", "Save the markers and classes as a directory that --markers reads."
+        self.open_images_button = QPushButton("Open images…", toolTip="Add a directory of images.")
+        self.open_work_button = QPushButton("Open work…", toolTip="Continue saved work.")
+        self.save_work_button = QPushButton(
+            "Save work…",
+            toolTip="Save the markers and classes as a directory that --markers reads.",
         )
         self.image_box = ChoiceBox("The image to label. ● means that it has markers.")
-        self.previous_button = _create_button("<", "The previous image.")
-        self.next_button = _create_button(">", "The next image.")
-        self.suggest_button = _create_button("Suggest", "The image least like the marked ones.")
+        self.previous_button = QPushButton("<", toolTip="The previous image.")
+        self.next_button = QPushButton(">", toolTip="The next image.")
+        self.suggest_button = QPushButton(
+            "Suggest", toolTip="The image least like the marked ones."
+        )
         self.status_label = _create_label()
         tabs = QTabWidget()
         tabs.addTab(self._create_classes_tab(), "Classes")
         tabs.addTab(self._create_options_tab(), "Options")
         tabs.addTab(self._create_export_tab(), "Export")
-        self.segment_button = _create_button(
-            "Segment", "Learn from the markers, or without markers find the classes."
+        self.segment_button = QPushButton(
+            "Segment", toolTip="Learn from the markers, or without markers find the classes."
         )
 
         layout = QVBoxLayout(self)
@@ -104,6 +101,16 @@ class Controls(QWidget):
         layout.addWidget(tabs, 1)
         layout.addWidget(self.segment_button)
         layout.addWidget(self.status_label)
+
+    def get_options(self) -> Options:
+        """Return the values of the options tab."""
+        return Options(
+            self.method_box.value,
+            self.class_count_box.value() or None,
+            self.detail_box.value(),
+            self.scale_box.value() or None,
+            self.normalize_box.isChecked(),
+        )
 
     def enable_controls(self, has_image: bool, has_labels: bool, has_model: bool) -> None:
         """Enable the controls that apply to the chosen method and the current image."""
@@ -125,8 +132,7 @@ class Controls(QWidget):
         self.new_markers_button = QPushButton("New")
         self.table = ClassTable()
         self.add_class_button = QPushButton("Add class")
-        self.auto_update_box = QCheckBox("Update while painting")
-        self.auto_update_box.setChecked(True)
+        self.auto_update_box = QCheckBox("Update while painting", checked=True)
         self.uncertainty_box = QCheckBox("Show uncertainty")
         self.warning_label, self.accuracy_label = _create_label(), _create_label()
         self.warning_label.setStyleSheet("font-weight: bold")
@@ -143,22 +149,15 @@ class Controls(QWidget):
 
     def _create_options_tab(self) -> QWidget:
         self.channels_box = ChoiceBox("The channels that are segmented together.")
-        self.pixel_size_edit = QLineEdit()
-        self.pixel_size_edit.setToolTip("As in 0.5um or 0.5x0.6um, for this image.")
+        self.pixel_size_edit = QLineEdit(toolTip="As in 0.5um or 0.5x0.6um, for this image.")
         self.mask_box = ChoiceBox("A labels layer that is nonzero where this image is segmented.")
         self.method_box = ChoiceBox("Only the first method has markers, models and tiles.")
         self.method_box.set_choices([(name, name) for name in METHODS], DEFAULT_METHOD)
-        self.class_count_box = QSpinBox()
-        self.class_count_box.setSpecialValueText("automatic")
+        self.class_count_box = QSpinBox(specialValueText="automatic")
         self.class_count_box.setToolTip("The number of classes, if no markers are painted.")
-        self.detail_box = QDoubleSpinBox()
-        self.detail_box.setRange(0.1, 10)
-        self.detail_box.setSingleStep(0.25)
-        self.detail_box.setValue(1)
+        self.detail_box = QDoubleSpinBox(minimum=0.1, maximum=10, singleStep=0.25, value=1)
         self.detail_box.setToolTip("Above 1 gives more automatic classes, and below 1 fewer.")
-        self.scale_box = QDoubleSpinBox()
-        self.scale_box.setKeyboardTracking(False)
-        self.scale_box.setSpecialValueText("automatic")
+        self.scale_box = QDoubleSpinBox(specialValueText="automatic", keyboardTracking=False)
         self.scale_box.setToolTip("The size of the texture's grain in pixels.")
         self.normalize_box = QCheckBox("Normalize each image's exposure")
 
@@ -175,17 +174,19 @@ class Controls(QWidget):
         return tab
 
     def _create_export_tab(self) -> QWidget:
-        self.labels_button = _create_button("Labels…", "The label map, with its calibration.")
-        self.areas_button = _create_button("Areas…", "A CSV row for each class.")
-        self.objects_button = _create_button("Objects…", "A CSV row for each connected component.")
-        self.polygons_button = _create_button("Polygons…", "Outlines for QuPath or QGIS.")
-        self.min_area_box = QSpinBox()
-        self.min_area_box.setMaximum(10**9)
-        self.min_area_box.setSuffix(" px")
+        self.labels_button = QPushButton("Labels…", toolTip="The label map, with its calibration.")
+        self.areas_button = QPushButton("Areas…", toolTip="A CSV row for each class.")
+        self.objects_button = QPushButton(
+            "Objects…", toolTip="A CSV row for each connected component."
+        )
+        self.polygons_button = QPushButton("Polygons…", toolTip="Outlines for QuPath or QGIS.")
+        self.min_area_box = QSpinBox(maximum=10**9, suffix=" px")
         self.min_area_box.setToolTip("Smaller components are left out of objects and polygons.")
         self.split_box = QCheckBox("Split touching objects")
-        self.save_model_button = _create_button("Save model…", "For qtexture segment --model.")
-        self.load_model_button = _create_button("Load model…", "Label with a model file's classes.")
+        self.save_model_button = QPushButton("Save model…", toolTip="For qtexture segment --model.")
+        self.load_model_button = QPushButton(
+            "Load model…", toolTip="Label with a model file's classes."
+        )
 
         tab = QWidget()
         form = QFormLayout(tab)

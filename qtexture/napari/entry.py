@@ -39,8 +39,13 @@ class Entry:
 
     @property
     def label(self) -> str:
-        """The name in the list of images."""
+        """The name of the file or the layer."""
         return self.path.name if self.is_file and self.path else self.layers["image"].name
+
+    @property
+    def caption(self) -> str:
+        """The text in the list of images."""
+        return f"{self.label} ●" if self.markers else self.label
 
     @property
     def name(self) -> str:

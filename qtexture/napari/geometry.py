@@ -11,7 +11,7 @@ from scipy import ndimage
 from scipy.sparse import coo_array
 
 from .._core.arrays import Array
-from .._core.preprocessing import MIN_SIDE
+from .._core.preprocessing import MIN_SIDE, validate_markers
 from .._core.validation import ParameterError
 from .._core.windows import Window
 from ..io.metadata import StackAxis, create_stack_axis, get_stored_window
@@ -267,7 +267,6 @@ def _transform_markers(values: Array, matrix: Array, shape: tuple[int, int]) -> 
     positions = (points[:, None] + subpixels).reshape(-1, 2) @ matrix[:2, :2].T + matrix[:2, 2]
     positions = np.floor(positions + 0.5).astype(np.int64)
     is_inside = ((positions >= 0) & (positions < shape)).all(axis=1)
-    numbers = values[*points.T].repeat(len(subpixels))[is_inside].astype(np.int32)
-    # Several pixels of a finer layer fall on one of the image.
-    flat, first = np.unique(np.ravel_multi_index(positions[is_inside].T, shape), return_index=True)
-    return coo_array((numbers[first], np.divmod(flat, shape[1])), shape)
+    numbers = values[*points.T].repeat(len(subpixels))
+    # Where several pixels of a finer layer fall on one of the image, this keeps the first.
+    return validate_markers(coo_array((numbers[is_inside], positions[is_inside].T), shape), shape)

@@ -1,5 +1,6 @@
 """The pixels that the worker reads, from a file or from layers, as a stack of one or more pages."""
 
+import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,16 +8,18 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+from scipy.sparse import coo_array
 
 from .._core.arrays import Array
 from .._core.preprocessing import is_lazy
-from .._core.windows import get_probe_windows
+from .._core.windows import Window, get_full_window, get_probe_windows
 from ..io.metadata import SpatialMetadata
 from ..io.raster import Raster, check_same_size
 from ..tiling.sources import ImageSource, as_source, describe_source
 from .geometry import Geometry, find_page_index, get_full_resolution
 
 MAX_WHOLE_PIXELS = 4096**2  # of a larger page, only the visible tiles are labelled
+MAX_VIEW_SIDE = 3072  # and only those that touch this much of the view
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,17 @@ class Stack:
         """Whether only the visible tiles are labelled."""
         return math.prod(self.shape) > MAX_WHOLE_PIXELS
 
+    def limit_view(self, view: Window) -> Window:
+        """Return the part to label: the whole page, or if it is large, the centre of `view`."""
+        if not self.is_large:
+            return get_full_window(self.shape)
+        spans = []
+        for span, side in zip(view, self.shape, strict=True):
+            first, last = np.clip([span.start, span.stop - 1], 0, side - 1).tolist()
+            margin = max(0, last - first - MAX_VIEW_SIDE) // 2
+            spans.append(slice(first + margin, last - margin + 1))
+        return spans[0], spans[1]
+
 
 class Plane(NamedTuple):
     """One page of a stack, counted from 1. Equal planes have equal pixels."""
@@ -70,6 +84,11 @@ class Plane(NamedTuple):
     def open_source(self) -> ImageSource:
         """Return the pixels with their mask."""
         return as_source(self.stack.open_page(self.page), self.mask)
+
+
+def compute_digest(markers: coo_array) -> bytes:
+    """Return a digest of the marker pixels and their classes."""
+    return hashlib.sha256(np.array([*markers.coords, markers.data], np.int64)).digest()
 
 
 def create_file_stack(name: str, raster: Raster, mask: Array | None) -> Stack:
@@ -100,8 +119,9 @@ def create_layer_stack(
     def open_page(page: int) -> ImageSource:
         position = enumerate(find_page_index(pages, page))
         index = tuple(slice(None) if axis == channel_axis else value for axis, value in position)
-        values, *others = planes = [select_page(array, index) for array in arrays]
-        if others:
+        planes = [select_page(array, index) for array in arrays]
+        values = planes[0]
+        if len(planes) > 1:
             values = da.stack(planes) if any(map(is_lazy, planes)) else np.stack(planes)
         source = as_source(values) if is_rgb else as_source(values, channel_axis=0, alpha=False)
         return describe_source(source, pixel_size)

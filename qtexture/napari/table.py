@@ -9,10 +9,10 @@ from qtpy.QtWidgets import QColorDialog, QHeaderView, QTableWidget, QTableWidget
 
 from .._core.legend import Legend
 from .._core.palette import Color
-from ..measure import add_physical_columns
-from .controller import Result
+from ..measure import add_page_columns
+from .classifier import Result
 
-COLOR_COLUMN, NAME_COLUMN = 0, 1
+_COLOR_COLUMN, _NAME_COLUMN = 0, 1
 
 
 def _create_swatch(color: Color) -> QIcon:
@@ -37,7 +37,7 @@ class ClassTable(QTableWidget):
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
         header = cast(QHeaderView, self.horizontalHeader())
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        header.setSectionResizeMode(NAME_COLUMN, QHeaderView.ResizeMode.Stretch)
+        header.setSectionResizeMode(_NAME_COLUMN, QHeaderView.ResizeMode.Stretch)
         self.setToolTip(
             "Click a class to paint it. Double-click its name or colour to edit it.\n"
             "A class whose name ends in * is left out of the shares."
@@ -53,7 +53,7 @@ class ClassTable(QTableWidget):
             metadata = result.plane.stack.metadata
             if metadata.length_unit:
                 column, unit = "physical_area", f"{metadata.length_unit}²"
-            table = add_physical_columns(result.table, metadata)
+            table = add_page_columns(result.table, metadata, result.plane.page)
             for number, area, share in table[["label", column, "share"]].itertuples(index=False):
                 area_text = f"{area:,.0f}" if area >= 1000 else f"{area:.4g}"
                 areas[number] = area_text, "" if math.isnan(share) else f"{share:.1%}"
@@ -66,7 +66,7 @@ class ClassTable(QTableWidget):
             for index, text in enumerate(texts):
                 # Items are reused, so that an update does not discard a name that is being typed.
                 self._get_item(row, index).setText(text)
-            self._get_item(row, COLOR_COLUMN).setIcon(_create_swatch(legend.colors[number]))
+            self._get_item(row, _COLOR_COLUMN).setIcon(_create_swatch(legend.colors[number]))
         self.blockSignals(False)
 
     def highlight_class(self, number: int | None) -> None:
@@ -75,15 +75,15 @@ class ClassTable(QTableWidget):
         if row < 0:
             self.clearSelection()
         if row != self.currentRow():
-            self.setCurrentCell(row, COLOR_COLUMN)
+            self.setCurrentCell(row, _COLOR_COLUMN)
 
     def _get_item(self, row: int, column: int) -> QTableWidgetItem:
         if (item := self.item(row, column)) is not None:
             return item
         item = QTableWidgetItem()
-        if column != NAME_COLUMN:
+        if column != _NAME_COLUMN:
             item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
-        if column > NAME_COLUMN:
+        if column > _NAME_COLUMN:
             item.setTextAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.setItem(row, column, item)
         return item
@@ -95,7 +95,7 @@ class ClassTable(QTableWidget):
 
     def _choose_color(self, row: int, column: int) -> None:
         legend, number = self.legend, self.classes[row]
-        if column == COLOR_COLUMN:
+        if column == _COLOR_COLUMN:
             color = QColorDialog.getColor(QColor(*legend.colors[number]), self)
             if color.isValid():
                 legend.colors[number] = color.red(), color.green(), color.blue()

@@ -15,10 +15,13 @@ from .._core.legend import Legend
 from .._core.windows import get_full_window, get_window_shape
 from ..io.listing import InputFiles, list_images
 from ..methods import METHODS
-from . import assessment, exports
-from .controller import Controller, Options, Result
+from ..objects import measure_objects
+from . import assessment
+from .classifier import Result
+from .controller import Controller, Options
 from .controls import Controls
 from .entry import Entry
+from .exports import export_labels, export_model, export_polygons, export_table
 from .layers import set_visible
 from .stacks import Plane
 from .worker import Worker
@@ -26,8 +29,13 @@ from .workspace import Workspace
 
 _UPDATE_DELAY_MS, _CAMERA_DELAY_MS = 30, 300
 _MODEL_FILTER = "qtexture models (*.model *.npz);;All files (*)"
+_LABEL_FILTER = "Labels (*.tif *.png *.npy *.zarr)"
+_POLYGON_FILTER = "Polygons (*.geojson *.gpkg)"
+_CSV_FILTER = "CSV (*.csv)"
 _PAINT_HINT = "Paint at least two classes, or click Segment to find them without markers."
 COMPILING_STATUS = "Compiling for this machine, which can take minutes. Later runs start at once."
+
+type _Action = Callable[[], object]  # runs on Qt's thread
 
 
 class SegmentationWidget(Controls):
@@ -72,7 +80,8 @@ class SegmentationWidget(Controls):
         return self._viewer.window._qt_window  # napari has no public event for closing
 
     def _connect_controls(self) -> None:
-        connections: list[tuple[Any, Callable[[], object]]] = [
+        save = self._export
+        connections: list[tuple[Any, _Action]] = [
             (self.open_images_button.clicked, self._open_images),
             (self.open_work_button.clicked, self._open_work),
             (self.save_work_button.clicked, self._save_work),
@@ -95,24 +104,27 @@ class SegmentationWidget(Controls):
             (self.scale_box.valueChanged, self._update_timer.start),
             (self.normalize_box.toggled, self._update_timer.start),
             (self.segment_button.clicked, self._segment),
-            (self.labels_button.clicked, self._export_labels),
-            (self.areas_button.clicked, self._export_areas),
+            (self.labels_button.clicked, partial(save, "labels.tif", _LABEL_FILTER, export_labels)),
+            (self.areas_button.clicked, partial(save, "areas.csv", _CSV_FILTER, export_table)),
             (self.objects_button.clicked, self._export_objects),
             (self.polygons_button.clicked, self._export_polygons),
-            (self.save_model_button.clicked, self._save_model),
+            (
+                self.save_model_button.clicked,
+                partial(save, "classes.model", _MODEL_FILTER, export_model),
+            ),
             (self.load_model_button.clicked, self._load_model),
         ]
         for signal, action in connections:
             signal.connect(partial(self._run_action, action))
 
-    def _create_timer(self, delay_ms: int, action: Callable[[], None]) -> QTimer:
+    def _create_timer(self, delay_ms: int, action: _Action) -> QTimer:
         timer = QTimer(self)
         timer.setSingleShot(True)
         timer.setInterval(delay_ms)
         timer.timeout.connect(partial(self._run_action, action))
         return timer
 
-    def _run_action(self, action: Callable[[], object], *signal_arguments: Any) -> None:
+    def _run_action(self, action: _Action, *signal_arguments: Any) -> None:
         try:
             action()
         except Exception as error:
@@ -162,24 +174,10 @@ class SegmentationWidget(Controls):
         entry = self.workspace.current
         return entry if entry is not None and "image" in entry.layers else None
 
-    def _get_options(self) -> Options:
-        return Options(
-            self.method_box.value,
-            self.class_count_box.value() or None,
-            self.detail_box.value(),
-            self.scale_box.value() or None,
-            self.normalize_box.isChecked(),
-        )
-
     def _update_controls(self) -> None:
         workspace, entry = self.workspace, self._get_entry()
-        self.image_box.set_choices(
-            [
-                (f"{each.label} ●" if each.markers else each.label, each)
-                for each in workspace.entries
-            ],
-            workspace.current,
-        )
+        choices: list[tuple[str, Any]] = [(each.caption, each) for each in workspace.entries]
+        self.image_box.set_choices(choices, workspace.current)
         layers = entry.layers if entry else {}
         choices = [("none", None), *((each.name, each) for each in workspace.list_labels_layers())]
         self.markers_box.set_choices(choices, layers.get("markers"))
@@ -220,12 +218,12 @@ class SegmentationWidget(Controls):
             (entry, entry.create_stack_opener(), entry.markers) for entry in self.workspace.entries
         ]
         self.status_label.setText("Comparing the unmarked images…")
-        self._assessor.submit(
-            "suggest",
-            lambda: partial(
-                self._select_image, *assessment.find_least_familiar(classifier, candidates)
-            ),
-        )
+
+        def find_image() -> _Action:
+            entry, page = assessment.find_least_familiar(classifier, candidates)
+            return partial(self._select_image, entry, page)
+
+        self._assessor.submit("suggest", find_image)
 
     def _select_channels(self) -> None:
         if entry := self._get_entry():
@@ -260,10 +258,9 @@ class SegmentationWidget(Controls):
         initial = str(self.workspace.directory.path) if self.workspace.directory else ""
         caption = "Save the work in a new or empty directory"
         if directory := QFileDialog.getExistingDirectory(self, caption, initial):
-            options = self._get_options()
-            self.workspace.save(
-                Path(directory), {"scale": options.scale, "normalize": options.normalize}
-            )
+            options = self.get_options()
+            saved_options = {"scale": options.scale, "normalize": options.normalize}
+            self.workspace.save(Path(directory), saved_options)
             self.status_label.setText(f"Saved {directory}")
 
     def _confirm_discard(self, can_cancel: bool = True) -> bool:
@@ -322,7 +319,7 @@ class SegmentationWidget(Controls):
         self,
         key: str,
         classify: Callable[[Plane], None] | None = None,
-        export: Callable[[Result], Callable[[], None]] | None = None,
+        export: Callable[[Result], _Action] | None = None,
     ) -> None:
         """Queue `classify`, and then the labelling of the visible plane, or its `export`."""
         self._controls_timer.start()
@@ -337,7 +334,7 @@ class SegmentationWidget(Controls):
             f"{size.width:g} × {size.height:g} {size.unit}" if size else "e.g. 0.5um"
         )
 
-        def run_task() -> Callable[[], None]:
+        def run_task() -> _Action:
             try:
                 if classify is not None:
                     classify(plane)
@@ -352,7 +349,7 @@ class SegmentationWidget(Controls):
 
     def _collect_markers(self) -> tuple[dict[Plane, Any], Legend, Options]:
         self.workspace.read_layers()
-        return self.workspace.collect_markers(), self.workspace.legend, self._get_options()
+        return self.workspace.collect_markers(), self.workspace.legend, self.get_options()
 
     def _update(self) -> None:
         arguments = self._collect_markers()
@@ -363,40 +360,30 @@ class SegmentationWidget(Controls):
 
     def _segment(self) -> None:
         arguments = self._collect_markers()
-        self._submit("segment", lambda plane: self._controller.segment(plane, *arguments))
+        self._submit("segment", lambda plane: self._controller.segment(*arguments, plane))
 
     def _load_model(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Load model", "", _MODEL_FILTER)[0]:
             self._submit(f"load {path}", lambda plane: self._controller.load_model(path))
 
     def _export(
-        self, file_name: str, file_filter: str, write: Callable[[str, Result], None]
+        self, file_name: str, file_filter: str, write: Callable[..., None], **options: Any
     ) -> None:
-        def export(result: Result) -> Callable[[], None]:
-            write(path, result)
+        def export(result: Result) -> _Action:
+            write(path, result, **options)
             return partial(self.status_label.setText, f"Saved {path}")
 
         if path := QFileDialog.getSaveFileName(self, "Export", file_name, file_filter)[0]:
             InputFiles(self.workspace.list_files()).check_output(path)
             self._submit(f"export {path}", export=export)
 
-    def _save_model(self) -> None:
-        self._export("classes.model", _MODEL_FILTER, exports.export_model)
-
-    def _export_labels(self) -> None:
-        self._export("labels.tif", "Labels (*.tif *.png *.npy *.zarr)", exports.export_labels)
-
-    def _export_areas(self) -> None:
-        self._export("areas.csv", "CSV (*.csv)", exports.export_areas)
-
     def _export_objects(self) -> None:
-        min_area, split = self.min_area_box.value(), self.split_box.isChecked()
-        write = partial(exports.export_objects, min_area=min_area, split=split)
-        self._export("objects.csv", "CSV (*.csv)", write)
+        options = {"min_area": self.min_area_box.value(), "split": self.split_box.isChecked()}
+        self._export("objects.csv", _CSV_FILTER, export_table, measure=measure_objects, **options)
 
     def _export_polygons(self) -> None:
-        write = partial(exports.export_polygons, min_area=self.min_area_box.value())
-        self._export("polygons.geojson", "Polygons (*.geojson *.gpkg)", write)
+        min_area = self.min_area_box.value()
+        self._export("polygons.geojson", _POLYGON_FILTER, export_polygons, min_area=min_area)
 
     # Results
 
@@ -431,16 +418,15 @@ class SegmentationWidget(Controls):
             if result is self._result:
                 label.setText(text)
 
-        describe_accuracy = partial(
-            assessment.describe_accuracy, result.classifier, self._accuracies
-        )
-        self._assessor.submit(
-            "warnings",
-            lambda: partial(show_text, self.warning_label, assessment.describe_warnings(result)),
-        )
-        self._assessor.submit(
-            "accuracy", lambda: partial(show_text, self.accuracy_label, describe_accuracy())
-        )
+        def check_image() -> _Action:
+            return partial(show_text, self.warning_label, assessment.describe_warnings(result))
+
+        def estimate_accuracy() -> _Action:
+            text = assessment.describe_accuracy(result.classifier, self._accuracies)
+            return partial(show_text, self.accuracy_label, text)
+
+        self._assessor.submit("warnings", check_image)
+        self._assessor.submit("accuracy", estimate_accuracy)
 
 
 def _describe_result(result: Result) -> str:

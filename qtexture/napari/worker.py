@@ -11,18 +11,6 @@ from qtpy.QtWidgets import QApplication
 _POLL_INTERVAL_MS = 15
 
 
-class _CompileListener(event.Listener):
-    """Records that a kernel was not in the cache."""
-
-    has_compiled = False
-
-    def on_start(self, compilation: Any) -> None:
-        self.has_compiled = True
-
-    def on_end(self, compilation: Any) -> None:
-        """Do nothing; `Listener` requires the method."""
-
-
 class Worker(QObject):
     """A queue of tasks that run in order, one at a time."""
 
@@ -36,7 +24,7 @@ class Worker(QObject):
         self._executor = ThreadPoolExecutor(1, "qtexture-napari")
         self._pending: dict[str, Callable[[], Any]] = {}
         self._future: Future[Any] | None = None
-        self._listener = _CompileListener()
+        self._compilations = event.RecordingListener()  # of the running task
         # Polling, since the thread could outlive this object and must not emit its signals.
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll_task)
@@ -56,7 +44,7 @@ class Worker(QObject):
 
     def _start_next_task(self) -> None:
         task = self._pending.pop(next(iter(self._pending)))
-        listener = self._listener = _CompileListener()
+        listener = self._compilations = event.RecordingListener()
 
         def run_task() -> Any:
             with event.install_listener("numba:compile", listener):
@@ -72,7 +60,7 @@ class Worker(QObject):
             else:
                 self._timer.stop()
         elif not self._future.done():
-            if self._listener.has_compiled:
+            if self._compilations.buffer:
                 self.compiling.emit()
         # A new layer would interrupt a drag of the brush.
         elif QApplication.mouseButtons() == Qt.MouseButton.NoButton:

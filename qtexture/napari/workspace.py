@@ -1,6 +1,7 @@
 """The images of the work and their one set of classes, kept in step with the viewer's layers."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -12,10 +13,10 @@ from napari.utils.events import disconnect_events
 from .._core.legend import Legend, list_classes
 from ..io.work_file import SavedImage, Work, WorkDirectory
 from . import layers
-from .controller import Result, compute_digest
+from .classifier import Result
 from .entry import Entry
 from .geometry import is_input_image
-from .stacks import Plane
+from .stacks import Plane, compute_digest
 
 _TRANSFORM_EVENTS = "scale", "translate", "rotate", "shear", "affine", "units"
 
@@ -253,7 +254,8 @@ class Workspace:
                 viewer_layers.remove(entry.layers.pop(kind))
             if result is None or values is None:
                 continue
-            data = layers.create_lazy_stack(pages, result.create_page_reader(kind), values)
+            read_page = partial(result.compute_map, kind, result.window)
+            data = layers.create_lazy_stack(pages, read_page, values)
             origin = result.window[0].start, result.window[1].start
             layer = layers.update_result_layer(entry.layers.get(kind), kind, geometry, data, origin)
             if kind == "labels" and layer.metadata.get("colors") != result.legend.colors:

@@ -159,7 +159,7 @@ def test_only_the_visible_tiles_of_a_large_layer_are_labelled(
     driver, monkeypatch, tmp_path, is_transposed
 ):
     monkeypatch.setattr("qtexture.napari.stacks.MAX_WHOLE_PIXELS", 512**2)
-    monkeypatch.setattr("qtexture.napari.controller.MAX_VIEW_SIDE", 400)
+    monkeypatch.setattr("qtexture.napari.stacks.MAX_VIEW_SIDE", 400)
     monkeypatch.setattr("qtexture.tiling.tiles._MAX_UNTILED_HALOS", 1)
     monkeypatch.setattr("qtexture.tiling.tiles.choose_tile_size", lambda predictor: 512)
     image = generate_image((600, 1536))
@@ -181,7 +181,7 @@ def test_only_the_visible_tiles_of_a_large_layer_are_labelled(
 
 def test_areas_of_the_visible_tiles_are_those_of_their_latitude(driver, monkeypatch, tmp_path):
     monkeypatch.setattr("qtexture.napari.stacks.MAX_WHOLE_PIXELS", 512**2)
-    monkeypatch.setattr("qtexture.napari.controller.MAX_VIEW_SIDE", 400)
+    monkeypatch.setattr("qtexture.napari.stacks.MAX_VIEW_SIDE", 400)
     monkeypatch.setattr("qtexture.tiling.tiles._MAX_UNTILED_HALOS", 1)
     monkeypatch.setattr("qtexture.tiling.tiles.choose_tile_size", lambda predictor: 512)
     path, transform = tmp_path / "a.tif", Affine(0.05, 0, 0, 0, -0.05, 80)

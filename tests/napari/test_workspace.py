@@ -9,7 +9,6 @@ from PIL import Image
 import qtexture as qt
 from qtexture.cli import main
 from qtexture.io.overwriting import is_result
-from qtexture.session import FitSession
 from qtexture.validation import ACCURACY_CAVEAT
 
 from .driver import TIMEOUT_MS, compute_accuracy, generate_image, write_images
@@ -217,11 +216,11 @@ def test_the_estimate_names_the_weakest_class_and_the_worst_image(driver, direct
 def test_a_running_validation_does_not_delay_the_labels(driver, directory, monkeypatch):
     started, release = threading.Event(), threading.Event()
 
-    def block_validation(session):
+    def block_validation(result):
         started.set()
         release.wait(TIMEOUT_MS / 1000)
 
-    monkeypatch.setattr(FitSession, "cross_validate", block_validation)
+    monkeypatch.setattr("qtexture.napari.classifier.validate_fit", block_validation)
     driver.paint(1, 0.2)
     driver.paint(2, 0.8)
     try:

@@ -17,6 +17,7 @@ _SMOOTHING_PIXELS = 4.8  # the standard deviation of the support, in working pix
 _MIN_SPREAD = 0.1  # of a log feature; a smaller standard deviation is an artefact
 _SHRINKAGE = 0.015  # of the covariance, toward its diagonal
 _HIGH_QUANTILE, _MARGIN = 0.99, 1.5  # the score is 1 at `_MARGIN` times this training quantile
+_MAX_UNFAMILIAR_FRACTION = 0.5  # of an image; the front ends warn above it
 
 
 class AnomalyModel(NamedTuple):
@@ -40,6 +41,21 @@ class AnomalyModel(NamedTuple):
         features = compute_log_features(statistics, channel_count, energy_floor, self.sigma)
         distances = self.compute_distances(features.reshape(-1, features.shape[2]))
         return distances.reshape(features.shape[:2]) / np.float32(self.max_distance)
+
+
+def count_unfamiliar(scores: Array) -> int:
+    """Return the number of pixels whose anomaly score means that they are unlike every class."""
+    return int(np.count_nonzero(scores > 1))
+
+
+def describe_unfamiliarity(fraction: float, image_name: str) -> str | None:
+    """Return a warning if `fraction` of an image is too unfamiliar to trust its labels."""
+    if fraction <= _MAX_UNFAMILIAR_FRACTION:
+        return None
+    return (
+        f"{fraction:.0%} of {image_name} is unlike the training images, so its labels may be "
+        "wrong; add markers on it, or normalize if its exposure differs"
+    )
 
 
 def fit_anomaly_model(
