@@ -76,7 +76,7 @@ class Controls(QWidget):
         self.open_work_button = QPushButton("Open work…", toolTip="Continue saved work.")
         self.save_work_button = QPushButton(
             "Save work…",
-            toolTip="Save the markers and classes as a directory that --markers reads.",
+            toolTip="Save the markers and classes, in a form that --markers reads.",
         )
         self.image_box = ChoiceBox("The image to label. ● means that it has markers.")
         self.previous_button = QPushButton("<", toolTip="The previous image.")
