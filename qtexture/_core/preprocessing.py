@@ -1,13 +1,13 @@
 """Validate input arrays, and convert them to (H, W, C) values with a mask of valid pixels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .arrays import Array
-from .validation import ParameterError, check_choice, check_plane, check_shape
+from .validation import ParameterError, check_choice, check_plane, check_shape, is_integral
 from .windows import Window, get_bounding_window, get_full_window
 
 if TYPE_CHECKING:
@@ -15,10 +15,12 @@ if TYPE_CHECKING:
 
 MAX_PIXELS = 2**28  # in memory at once; larger images are processed in tiles
 MAX_CHANNELS = 512
+MAX_COLOR_CHANNELS = 4  # RGB and alpha
 MIN_SIDE = 16  # an axis shorter than this is not taken for a spatial axis
 _MAX_PARTIAL_ALPHA_FRACTION = 0.05
 _OPAQUE_VALUES = (1, 255, 4095, 65535)
 _MAX_SAMPLE_PIXELS, _RANGE_SAMPLE_PIXELS = 2**16, 2**11
+_GOLDEN_RATIO_32 = 2654435769  # 0.618 as a fraction of 2**32
 _OUTLIER_FRACTION = 0.005
 # The usual ranges of stored data, ascending; the first is 12-bit data scaled as 16-bit.
 _NOMINAL_RANGES = (4095 / 65535, 1, 255, 4095, 65535)
@@ -61,9 +63,10 @@ class MaskedImage(NamedTuple):
         count = self.shape[0] * self.shape[1] if indices is None else len(indices)
         chosen = np.arange(min(count, max_count))
         if count > max_count:  # golden-ratio sequence: a fixed stride would alias with the texture
-            chosen = (chosen * 2654435769 & 0xFFFFFFFF) / 2**32 * count
-            chosen = chosen.astype(np.intp)
-        return self.values[np.divmod(chosen if indices is None else indices[chosen], self.shape[1])]
+            fractions = (chosen * _GOLDEN_RATIO_32 & 0xFFFFFFFF) / 2**32
+            chosen = (fractions * count).astype(np.intp)
+        pixels = chosen if indices is None else indices[chosen]
+        return self.values[np.divmod(pixels, self.shape[1])]
 
 
 def is_lazy(image: Any) -> bool:
@@ -154,14 +157,30 @@ def resolve_channel_axis(shape: tuple[int, ...], channel_axis: int | None) -> in
         raise ParameterError("image", f"is empty: its shape is {shape}")
     if len(shape) == 2 or channel_axis is None:
         return None
-    if channel_axis == -1 and shape[2] > 4:
-        if shape[0] < min(MIN_SIDE, shape[2]):
+    if channel_axis == -1 and find_short_axis(shape) != 2:
+        if shape[0] < MIN_SIDE:
             return 0
-        if shape[0] != shape[1] == shape[2] >= MIN_SIDE:
+        if shape[0] != shape[1] == shape[2]:
             raise ParameterError(
                 "channel_axis", f"must be 0 or 2: the shape {shape} could be (C, H, W) or (H, W, C)"
             )
     return channel_axis % 3
+
+
+def find_short_axis(shape: Sequence[int]) -> int | None:
+    """Return the axis of a 3-D `shape` that is too short to be spatial: 2, 0, or None for neither.
+
+    Short is below `MIN_SIDE`, or at most half of both other axes. The last axis has priority if
+    it is the shorter of the two, or could hold colours.
+    """
+
+    def is_short(size: int, *other_sizes: int) -> bool:
+        return size < MIN_SIDE or 2 * size <= min(other_sizes)
+
+    first, middle, last = shape
+    if last <= MAX_COLOR_CHANNELS or (last < first and is_short(last, first, middle)):
+        return 2
+    return 0 if is_short(first, middle, last) else None
 
 
 def check_channel_count(channel_count: int) -> None:
@@ -233,11 +252,8 @@ def validate_markers(markers: Any, shape: tuple[int, ...]) -> coo_array:
         dense = check_plane("markers", markers, shape)
         flat = np.flatnonzero(dense != 0)  # NumPy scans booleans faster
         marker_ids = dense.ravel()[flat]
-    if marker_ids.size and not (
-        marker_ids.min() > 0
-        and float(marker_ids.max()) < 2**31
-        and (marker_ids.dtype.kind != "f" or not (marker_ids % 1).any())
-    ):
+    is_in_range = marker_ids.min(initial=0) >= 0 and float(marker_ids.max(initial=0)) < 2**31
+    if not (is_in_range and is_integral(marker_ids)):
         raise ParameterError("markers", "must be integers from 0 (no marker) to 2**31 - 1")
     return coo_array((marker_ids.astype(np.int32), np.divmod(flat, shape[1])), shape=tuple(shape))
 
@@ -290,7 +306,8 @@ def _estimate_unit_range(image: MaskedImage) -> tuple[float, float]:
     low, high = map(float, compute_robust_range(sample))
     for maximum in sorted((*_NOMINAL_RANGES, full_scale)):
         # The margin admits the overshoot of sharpened or resampled floats.
-        if -0.25 <= low / maximum < 0.9 and low / maximum + 1 / 32 <= high / maximum <= 1.25:
+        is_inside = -0.25 <= low / maximum < 0.9 and high / maximum <= 1.25
+        if is_inside and high - low >= maximum / 32:
             return 0.0, maximum
     return low, high if high > low else low + max(abs(low), full_scale)
 
@@ -305,8 +322,9 @@ def fill_invalid(image: Array, valid_mask: Array) -> None:
         y, x = np.nonzero(~valid_mask[top : top + 256])
         y += top
         edge = nearest[:, y, x]
-        mirrored = np.clip(2 * edge - (y, x), 0, max_index)
-        image[y, x] = image[tuple(np.where(valid_mask[tuple(mirrored)], mirrored, edge))]
+        mirrored = np.clip(2 * edge - (y, x), 0, max_index)  # about the nearest valid pixel
+        sources = np.where(valid_mask[*mirrored], mirrored, edge)
+        image[y, x] = image[*sources]
 
 
 def crop_to_valid(image: MaskedImage, min_side: int) -> tuple[MaskedImage, Window]:

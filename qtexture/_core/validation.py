@@ -109,11 +109,23 @@ def check_options(function: Callable[..., Any], method: str, options: Iterable[s
             raise TypeError(f"method {method!r} takes no {name!r}; it takes {', '.join(known)}")
 
 
+def check_numeric(name: str, dtype: np.dtype[Any]) -> None:
+    """Raise `TypeError` unless `dtype` holds real numbers or booleans."""
+    if dtype.kind not in "fiub":
+        raise TypeError(f"{name} must be real numbers, not {dtype}")
+
+
+def is_integral(values: Array) -> bool:
+    """Return whether all of the real `values` are integers, whatever their type."""
+    return values.dtype.kind != "f" or bool(
+        (np.isfinite(values) & (values == values.round())).all()
+    )
+
+
 def check_plane(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
     """Return `values` as a numeric array of the image's `shape` (H, W), with 0 for NaN."""
     array = np.asarray(values)
-    if array.dtype.kind not in "fiub":
-        raise TypeError(f"{name} must be numbers or booleans, not {array.dtype}")
+    check_numeric(name, array.dtype)
     check_shape(name, array.shape, shape)
     return np.nan_to_num(array) if array.dtype.kind == "f" else array
 
@@ -124,13 +136,23 @@ def check_shape(name: str, shape: tuple[int, ...], image_shape: tuple[int, ...])
         raise ParameterError(name, f"must have the image's shape {tuple(image_shape)}, not {shape}")
 
 
+def validate_integer_map(name: str, values: ArrayLike) -> Array:
+    """Return `values` as a non-empty (H, W) array of integers, of any sign and any real type."""
+    array = np.asarray(values)
+    check_numeric(name, array.dtype)
+    if array.ndim != 2 or array.size == 0:
+        raise ParameterError(name, f"must be a non-empty (H, W) array, not of shape {array.shape}")
+    if not is_integral(array):
+        raise ParameterError(name, "must be integers, but has fractions, NaN or infinity")
+    return array
+
+
 def validate_labels(labels: ArrayLike, name: str = "labels") -> Array:
-    """Return `labels` as a non-empty (H, W) array of non-negative integers."""
+    """Return `labels` as a non-empty (H, W) array of non-negative integers, of an integer type."""
     array = np.asarray(labels)
     if array.dtype.kind not in "iub":
         raise TypeError(f"{name} must be integers, not {array.dtype}")
-    if array.ndim != 2 or array.size == 0:
-        raise ParameterError(name, f"must have the shape (H, W), not {array.shape}")
+    validate_integer_map(name, array)
     if array.min() < 0:
         raise ParameterError(name, f"must not be negative, but the minimum is {array.min()}")
     return array.astype(np.uint8) if array.dtype == bool else array

@@ -69,14 +69,13 @@ def iterate_windows(shape: tuple[int, ...], window_shape: tuple[int, int]) -> It
 
 def get_probe_windows(shape: tuple[int, ...]) -> list[Window]:
     """Return a few small, evenly spaced windows; they cover an image that is small enough."""
-    rows, columns = (
-        [slice(0, side)]
-        if side <= _PROBES_PER_AXIS * _PROBE_SIDE
-        else [
-            slice(start, start + _PROBE_SIDE)
-            for index in range(_PROBES_PER_AXIS)
-            for start in [(2 * index + 1) * side // (2 * _PROBES_PER_AXIS) - _PROBE_SIDE // 2]
-        ]
-        for side in shape[:2]
-    )
-    return list(product(rows, columns))
+
+    def get_spans(side: int) -> list[slice]:
+        if side <= _PROBES_PER_AXIS * _PROBE_SIDE:
+            return [slice(0, side)]
+        centres = (
+            int((index + 0.5) * side / _PROBES_PER_AXIS) for index in range(_PROBES_PER_AXIS)
+        )
+        return [slice(centre - _PROBE_SIDE // 2, centre + _PROBE_SIDE // 2) for centre in centres]
+
+    return list(product(get_spans(shape[0]), get_spans(shape[1])))

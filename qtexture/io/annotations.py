@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import shapely
-from rasterio import Affine, features
+from rasterio import Affine
 
 from .._core.arrays import Array
 from .._core.windows import Window, get_full_window, get_window_shape
 from .annotation_formats import Annotations, read_annotations
 from .atomic import PathLike
-from .coordinates import FLIP_Y, apply_affine, convert_to_pixels, get_map_crs
+from .coordinates import FLIP_Y, apply_affine, convert_to_pixels, get_map_crs, rasterize_window
 from .raster import ImageFileError, Raster, check_same_size
 
 _LINE_RADIUS = 1.5  # pixels; lines and points have no width of their own
@@ -37,10 +37,11 @@ class PixelShapes:
         # QuPath omits the plane of the first page.
         default_plane = (0, 0) if self._program == "qupath" else None
         planes = [plane or default_plane for plane in self._planes]
-        # On a 2-D image, ImageJ's position is a channel. One plane is that of an exported page.
+        # On a 2-D image, ImageJ's position is a channel. If all features have one plane, the image
+        # is that page, exported from its stack.
         if image.page_count == 1 and (self._program == "imagej" or len(set(planes)) == 1):
             return np.ones(len(planes), int)
-        pages = {p: image.find_page(*p) if p else default_page for p in set(planes)}
+        pages = {plane: image.find_page(*plane) if plane else default_page for plane in set(planes)}
         return np.array([pages[plane] or _NO_PAGE for plane in planes], int)
 
     def overlaps(self, window: Window) -> Array:
@@ -58,12 +59,7 @@ class PixelShapes:
         indices = self._drawing_order[is_drawn[self._drawing_order]]
         if not len(indices):
             return None
-        return features.rasterize(
-            zip(self._geometries[indices], values[indices].tolist(), strict=True),
-            get_window_shape(window),
-            transform=Affine.translation(window[1].start, window[0].start),
-            dtype=np.int32,
-        )
+        return rasterize_window(self._geometries[indices], values[indices].tolist(), window)
 
 
 @dataclass(frozen=True)
@@ -117,6 +113,7 @@ def _convert_to_image(annotations: Annotations, image: Raster) -> Array:
             raise ImageFileError(
                 f"{annotations.path} cannot be reprojected onto {image.name} ({error})"
             ) from error
+    # QGIS draws a plain image below y = 0, and declares the project's reference system anyway.
     is_below_origin = np.median(points[:, 1]) < 0
     is_within_one_pixel = fits_degrees and 0 < np.ptp(points, axis=0).max() < 1
     if is_within_one_pixel or (crs and not is_below_origin):

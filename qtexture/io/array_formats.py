@@ -1,20 +1,17 @@
 """N-dimensional arrays as images: their axes, and the .npy, MRC, Zarr and OME-Zarr formats."""
 
-import copy
-import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.preprocessing import MIN_SIDE, MaskedImage
-from .._core.windows import Window
+from .._core.preprocessing import MAX_COLOR_CHANNELS, find_short_axis
 from .metadata import SpatialMetadata, StackAxis, create_stack_axis
-from .raster import ImageFileError, Raster, ReadOptions, check_decoded_size, get_page_index
+from .raster import ImageFileError, Raster, ReadOptions, check_decoded_size
+from .samples import MappedArray, Samples
 from .units import create_pixel_size
 
 type AxisScales = Mapping[str, tuple[float, Any]]  # the step and the unit, by axis name
@@ -25,62 +22,6 @@ _AXIS_CODES = {
     **dict.fromkeys(("x", "lon", "longitude", "column", "width"), "x"),
     **dict.fromkeys(("c", "s", "channel", "band", "rgb", "wavelength"), "c"),
 }
-
-
-class ArraySamples:
-    """The `Samples` of one image in the array that `open_array()` returns.
-
-    `axes` has a code for each axis: y, x, c for bands, and p for pages. The array is opened again
-    after unpickling, and a memory map for every read, so that its pages do not stay resident.
-    """
-
-    def __init__(
-        self, open_array: Callable[[], Any], array: Any, axes: str, page_index: int = 0
-    ) -> None:
-        """`array` supplies only the shape, the dtype and any chunk shape."""
-        self.open_array, self.axes, self.dtype = open_array, axes, np.dtype(array.dtype)
-        self._cache: dict[str, Any] = {}  # the opened array, which all pages share
-        height, width, band_count = (math.prod(select_sizes(array.shape, axes, a)) for a in "yxc")
-        self.shape = height, width, band_count
-        chunks = getattr(array, "chunks", (1,) * len(axes))
-        self.chunks = chunks[axes.index("y")], chunks[axes.index("x")]
-        self.page_index, self._stack_shape = page_index, select_sizes(array.shape, axes, "p")
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cache": {}}
-
-    def shift_page(self, offset: int) -> ArraySamples | None:
-        samples = copy.copy(self)
-        samples.page_index, samples._cache = self.page_index + offset, self._cache
-        return samples if 0 <= samples.page_index < math.prod(self._stack_shape) else None
-
-    def read(self, window: Window, bands: Sequence[int]) -> MaskedImage:
-        array = self._cache["array"] if self._cache else self.open_array()
-        is_mapped = isinstance(array, np.memmap)
-        if not is_mapped:
-            self._cache["array"] = array
-        spans = {"y": window[0], "x": window[1], "c": slice(None)}
-        position = iter(np.unravel_index(self.page_index, self._stack_shape or 1))
-        key = tuple(int(next(position)) if axis == "p" else spans[axis] for axis in self.axes)
-        values = array[key]
-        kept_axes = self.axes.replace("p", "")
-        values = np.moveaxis(values, [kept_axes.index("y"), kept_axes.index("x")], [0, 1])
-        values = values.reshape(*values.shape[:2], -1)
-        if list(bands) != list(range(self.shape[2])):
-            values = values[..., list(bands)]
-        native_dtype = self.dtype.newbyteorder("=")
-        values = np.array(values, native_dtype) if is_mapped else np.asarray(values, native_dtype)
-        return MaskedImage(values, None)
-
-
-def map_array(path: str, dtype: np.dtype[Any], offset: int, shape: tuple[int, ...]) -> Any:
-    """Return a read-only memory map of the array at `offset` in a file."""
-    return np.memmap(path, dtype, "r", offset, shape)
-
-
-def select_sizes(shape: Sequence[int], axes: str, code: str) -> list[int]:
-    """Return the sizes of the axes that have `code`."""
-    return [size for size, axis in zip(shape, axes, strict=True) if axis == code]
 
 
 def get_stack_axes(
@@ -105,7 +46,7 @@ def resolve_axes(
     ndim = len(shape)
     if ndim < 2 or 0 in shape:
         raise ImageFileError(f"{name} holds an array of shape {tuple(shape)}, which is no image")
-    axes = "".join(_AXIS_CODES.get(str(axis).lower(), "p") for axis in axis_names or ())
+    axes = _get_axis_codes(axis_names)
     is_named = axes.count("y") == axes.count("x") == 1
     if is_named and ("c" in axes or options.channel_axis is None):
         return axes
@@ -117,27 +58,25 @@ def resolve_axes(
         others, index = "yx".rjust(ndim - 1, "p"), options.channel_axis % ndim
         return others[:index] + "c" + others[index:]
 
-    first, middle, last = shape[-3:]
-    if last <= 4 or (last < first and is_short_axis(last, first, middle)):
+    short_axis = find_short_axis(shape[-3:])
+    if short_axis == 2:
         return "yxc".rjust(ndim, "p")
-    is_first_short = is_short_axis(first, middle, last)
-    if not is_first_short and options.page is None:
+    if short_axis is None and options.page is None:
         raise ImageFileError(
             f"{name} has the ambiguous shape {tuple(shape)}: "
             f"pick a page of a stack with --page{CHANNEL_AXIS_HINT}"
         )
-    has_bands = is_first_short and (first <= 4 or options.bands is not None)
+    has_bands = short_axis == 0 and (shape[-3] <= MAX_COLOR_CHANNELS or options.bands is not None)
     return ("cyx" if has_bands else "yx").rjust(ndim, "p")
 
 
-def is_short_axis(size: int, *other_sizes: int) -> bool:
-    """Return whether an axis is too short, beside the other two, to be a spatial axis."""
-    return size < MIN_SIDE or 2 * size <= min(other_sizes)
+def _get_axis_codes(axis_names: Sequence[Any] | None) -> str:
+    return "".join(_AXIS_CODES.get(str(name).lower(), "p") for name in axis_names or ())
 
 
 def open_npy(name: str, options: ReadOptions) -> Raster:
     """Open a .npy file as a memory map."""
-    return open_array_raster(name, partial(np.load, os.path.abspath(name), "r"), None, options)
+    return open_array_raster(name, MappedArray(np.load(name, "r")), None, options)
 
 
 def open_mrc(name: str, options: ReadOptions) -> Raster:
@@ -151,39 +90,34 @@ def open_mrc(name: str, options: ReadOptions) -> Raster:
         # `str` gives the shortest decimal of the float32.
         scales = {axis: (float(str(angstroms[axis])) / 10, "nm") for axis in "xyz"}
         axis_names = "tyx" if file.is_image_stack() else "tzyx"[-data.ndim :]
-        open_array = partial(map_array, data.filename, data.dtype, data.offset, data.shape)
-    return open_array_raster(name, open_array, axis_names, options, scales)
+        return open_array_raster(name, MappedArray(data), axis_names, options, scales)
 
 
 def open_zarr(name: str, options: ReadOptions) -> Raster:
     """Open a Zarr array, a group of one array, or the largest level of an OME-Zarr image."""
     import zarr
 
-    path = os.path.abspath(name)
-    node: Any = zarr.open(path, mode="r")
+    node: Any = zarr.open(os.path.abspath(name), mode="r")
     if isinstance(node, zarr.Group):
         attributes: Any = node.attrs.get("ome", node.attrs)
         if "bioformats2raw.layout" in attributes and "plate" not in attributes:
             series_count = sum(key.isdecimal() for key in node.group_keys())
             if series_count > 1:
                 raise ImageFileError(f"{name} holds {series_count} images: name one, as {name}/0")
-            return _open_ome_zarr(name, os.path.join(path, "0"), options)
+            return _open_ome_zarr(name, node["0"], options)
         if "multiscales" in attributes:
-            return _open_ome_zarr(name, path, options)
+            return _open_ome_zarr(name, node, options)
         # xarray stores each coordinate as a 1-D array beside the image.
         keys = [key for key, array in node.arrays() if array.ndim > 1]
         if len(keys) != 1:
             raise ImageFileError(f"{name} holds {sorted(node)}: name one, as in {name}/NAME")
-        path, node = os.path.join(path, keys[0]), node[keys[0]]
+        node = node[keys[0]]
     names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
-    return open_array_raster(name, partial(zarr.open_array, path, mode="r"), names, options)
+    return open_array_raster(name, node, names, options)
 
 
-def _open_ome_zarr(name: str, path: str, options: ReadOptions) -> Raster:
-    import zarr
-
-    attributes: Any = zarr.open_group(path, mode="r").attrs
-    attributes = attributes.get("ome", attributes)
+def _open_ome_zarr(name: str, group: Any, options: ReadOptions) -> Raster:
+    attributes = group.attrs.get("ome", group.attrs)
     multiscale = attributes["multiscales"][0]
     level = multiscale["datasets"][0]
     # The multiscale's own transformations apply after those of the level.
@@ -202,9 +136,9 @@ def _open_ome_zarr(name: str, path: str, options: ReadOptions) -> Raster:
     offsets = np.divide(origin, steps, out=np.zeros(len(axes)), where=steps != 0)
     raster = open_array_raster(
         name,
-        partial(zarr.open_array, os.path.join(path, level["path"]), mode="r"),
+        group[level["path"]],
         ["c" if axis.get("type") == "channel" else axis["name"] for axis in axes],
-        options._replace(alpha=bool(options.alpha)),
+        options._replace(alpha=bool(options.alpha)),  # a channel is alpha only on request
         {axis["name"]: (step, axis.get("unit")) for axis, step in zip(axes, steps, strict=True)},
     )
     channels = (attributes.get("omero") or {}).get("channels", ())
@@ -232,20 +166,23 @@ def _compose_transformations(
 
 def open_array_raster(
     name: str,
-    open_array: Callable[[], Any],
+    array: Any,
     axis_names: Sequence[Any] | None,
     options: ReadOptions,
     scales: AxisScales | None = None,
 ) -> Raster:
-    """Open the array that `open_array()` returns, whose axes may have names and `scales`."""
-    array, scales = open_array(), scales or {}
+    """Open the `array` of a `Samples`. Its axes may have names and `scales`."""
+    scales = scales or {}
     axes = resolve_axes(name, array.shape, axis_names, options)
-    stack_axes = get_stack_axes(array.shape, axes, axis_names, scales)
-    page_index = get_page_index(name, math.prod(axis.size for axis in stack_axes), options.page)
-    samples = ArraySamples(open_array, array, axes, page_index)
+    samples = Samples(array, axes)
     check_decoded_size(f"a chunk of {name}", (*samples.chunks, 1))
     (width, x_unit), (height, y_unit) = (scales.get(axis, (0, None)) for axis in "xy")
-    pixel_size = create_pixel_size(width, height, x_unit, y_unit)
-    metadata = SpatialMetadata(stack_axes=stack_axes).calibrate(pixel_size)
-    alpha_band = {2: 1, 4: 3}.get(samples.shape[2])
-    return Raster(name, samples, alpha_band=alpha_band, metadata=metadata).select_bands(options)
+    metadata = SpatialMetadata(stack_axes=get_stack_axes(array.shape, axes, axis_names, scales))
+    raster = Raster(
+        name,
+        samples,
+        alpha_band=samples.alpha_candidate,
+        metadata=metadata.calibrate(create_pixel_size(width, height, x_unit, y_unit)),
+        bands_may_be_pages=axes == "cyx" and "c" not in _get_axis_codes(axis_names),
+    )
+    return raster.select_page(options.first_page).select_bands(options)

@@ -64,10 +64,7 @@ class ChunkSpool:
 
     def add_tile(self, plane_index: int, window: Window, chunks: Iterable[bytes]) -> None:
         """Store the result of `layout.compress` for the tile at `window`."""
-        rows, columns = (
-            slice(span.start // CHUNK_SIZE, math.ceil(span.stop / CHUNK_SIZE)) for span in window
-        )
-        extents = self._extents[plane_index, rows, columns]
+        extents = self._select_extents(plane_index, window)
         for index, data in zip(np.ndindex(extents.shape[:2]), chunks, strict=True):
             extents[index] = self._file.seek(0, os.SEEK_END), self._file.write(data)
         self._file.flush()
@@ -80,15 +77,13 @@ class ChunkSpool:
 
     def iterate_compressed(self) -> Iterator[bytes]:
         """Yield every chunk as it was stored."""
-        for offset, length in self._extents.reshape(-1, 2):
-            self._file.seek(offset)
-            yield self._file.read(length)
+        yield from map(self._read_bytes, self._extents.reshape(-1, 2))
 
     def iterate_chunks(self) -> Iterator[tuple[int, Window, Array]]:
         """Yield the plane index, the window and the values of every chunk."""
         for plane_index in range(len(self._extents)):
             for window in self.layout.iterate_chunks(self.layout.plane_shape):
-                yield plane_index, window, self._read_chunk(plane_index, window)
+                yield plane_index, window, self.read(plane_index, window)
 
     def iterate_planes(self) -> Iterator[Array]:
         """Yield every plane."""
@@ -97,24 +92,24 @@ class ChunkSpool:
 
     def read(self, plane_index: int, window: Window) -> Array:
         """Return the values in any `window` of a plane. One thread at a time may read."""
-        top, left = (span.start // CHUNK_SIZE * CHUNK_SIZE for span in window)
-        height, width = (
-            min(round_up(span.stop, CHUNK_SIZE), side) - start
-            for span, side, start in zip(window, self.layout.plane_shape, (top, left), strict=False)
+        extents = self._select_extents(plane_index, window)
+        values = np.vstack([np.hstack(list(map(self._read_chunk, row))) for row in extents])
+        top, left = (span.start % CHUNK_SIZE for span in window)
+        height, width = get_window_shape(window)
+        return values[top : top + height, left : left + width]
+
+    def _select_extents(self, plane_index: int, window: Window) -> Array:
+        """Return a view of the extents of the chunks that `window` overlaps."""
+        rows, columns = (
+            slice(span.start // CHUNK_SIZE, math.ceil(span.stop / CHUNK_SIZE)) for span in window
         )
-        values = np.empty((height, width, *self.layout.plane_shape[2:]), self.layout.dtype)
-        for rows, columns in self.layout.iterate_chunks(values.shape):
-            chunk_window = _shift(rows, top), _shift(columns, left)
-            values[rows, columns] = self._read_chunk(plane_index, chunk_window)
-        return values[_shift(window[0], -top), _shift(window[1], -left)]
+        return self._extents[plane_index, rows, columns]
 
-    def _read_chunk(self, plane_index: int, window: Window) -> Array:
-        row, column = (span.start // CHUNK_SIZE for span in window)
-        offset, length = self._extents[plane_index, row, column]
+    def _read_bytes(self, extent: Array) -> bytes:
+        offset, length = extent
         self._file.seek(offset)
-        values = np.frombuffer(zlib.decompress(self._file.read(length)), self.layout.dtype)
-        return values.reshape(self.layout.chunk_shape)[get_full_window(get_window_shape(window))]
+        return self._file.read(length)
 
-
-def _shift(span: slice, offset: int) -> slice:
-    return slice(span.start + offset, span.stop + offset)
+    def _read_chunk(self, extent: Array) -> Array:
+        data = zlib.decompress(self._read_bytes(extent))
+        return np.frombuffer(data, self.layout.dtype).reshape(self.layout.chunk_shape)

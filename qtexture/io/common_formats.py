@@ -14,19 +14,12 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from .._core.arrays import Array
-from .array_formats import ArraySamples
 from .atomic import PathLike
-from .geospatial import has_sidecar, read_georeferencing
+from .geospatial import read_georeferencing
 from .metadata import SpatialMetadata, StackAxis, resolve_orientation
-from .raster import (
-    MAX_DECODED_PIXELS,
-    ImageFileError,
-    PageOpener,
-    Raster,
-    ReadOptions,
-    check_decoded_size,
-    get_page_index,
-)
+from .raster import MAX_DECODED_PIXELS, ImageFileError, Raster, ReadOptions, check_decoded_size
+from .samples import Samples
+from .sidecars import has_sidecar
 
 _PNG_BIT_DEPTH_OFFSET = 24
 _DIRECT_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I", "I;16", "F")
@@ -55,8 +48,6 @@ def open_common(name: str, header: bytes, options: ReadOptions) -> Raster | None
             return None
         check_decoded_size(name, (image.height, image.width, len(image.getbands())))
         page_count = 1 if image.format in _PHOTOGRAPH_FORMATS else getattr(image, "n_frames", 1)
-        if page_index := get_page_index(name, page_count, options.page):
-            image.seek(page_index)
         png_bit_depth = header[_PNG_BIT_DEPTH_OFFSET] if image.format == "PNG" else 8
         stack_axes = (StackAxis("t", page_count),) if page_count > 1 else ()
         metadata = replace(_read_metadata(name, image), stack_axes=stack_axes)
@@ -65,10 +56,10 @@ def open_common(name: str, header: bytes, options: ReadOptions) -> Raster | None
         )
         decode_frame = partial(_decode_frame, name, options, metadata, png_bit_depth, is_lossy)
         raster = decode_frame(image)
-    if page_count == 1:
-        return raster
-    reader = _AnimationReader(Path(name).absolute(), decode_frame)
-    return replace(raster, reopen=PageOpener(reader.open_page, raster, page_index + 1))
+    if page_count > 1:
+        reader = _AnimationReader(Path(name).absolute(), decode_frame)
+        raster = replace(raster, open_page=reader.open_page)
+    return raster.select_page(options.first_page)
 
 
 def is_animation(path: PathLike) -> bool:
@@ -94,7 +85,7 @@ class _AnimationReader:
     def open_page(self, page: int) -> Raster:
         with self._lock:
             self._image.seek(page - 1)
-            return self._decode_frame(self._image)
+            return replace(self._decode_frame(self._image), page_offset=page - 1)
 
 
 def _decode_frame(
@@ -110,13 +101,14 @@ def _decode_frame(
     bit_depth = None
     if png_bit_depth < 8 and image.mode == "L" and values.shape[2] == 1:
         # Pillow scales these samples to 8 bits, which would change a label map's values.
-        values, bit_depth = values // (255 // (2**png_bit_depth - 1)), png_bit_depth
+        values, bit_depth = values >> (8 - png_bit_depth), png_bit_depth
     palette = _get_palette(image) if image.mode == "P" else None
     orientation = resolve_orientation(image.getexif().get(ExifTags.Base.Orientation), metadata)
+    samples = Samples(values, "yxc")
     return Raster(
         name,
-        ArraySamples(partial(np.asarray, values), values, "yxc"),
-        alpha_band={2: 1, 4: 3}.get(values.shape[2]),
+        samples,
+        alpha_band=samples.alpha_candidate,
         bit_depth=bit_depth,
         palette=palette,
         has_display_lut=palette is not None and np.array_equal(palette[:, :3], _INVERTED_GRAY_LUT),

@@ -1,19 +1,21 @@
 """Convert shapes between an image's pixels, its stored pixels and map coordinates."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import shapely
-from rasterio import Affine
+from rasterio import CRS, Affine, features
 from rasterio.transform import GCPTransformer, RPCTransformer
 
 from .._core.arrays import Array
+from .._core.windows import Window, get_window_shape
 from .metadata import SpatialMetadata
 
 FLIP_Y = Affine.scale(1, -1)  # QGIS draws an image without georeferencing below y = 0
 _MAX_CURVED_SEGMENT = 64  # pixels; control points and RPCs bend a straight edge
-_FAR_AWAY = 1e15  # stands for a point that has no position in the image's reference system
+_OUTSIDE_COORDINATE = 1e15  # of a point that has no position in the image's reference system
 
 _map_coordinates = partial(shapely.transform, interleaved=False)
 
@@ -24,14 +26,19 @@ def get_map_crs(metadata: SpatialMetadata) -> Any:
         return metadata.crs
     if metadata.gcps:
         return metadata.gcps[1]
-    from rasterio.crs import CRS
-
     return CRS.from_epsg(4326) if metadata.rpcs else None
 
 
 def apply_affine(geometries: Array, transform: Affine) -> Array:
     """Return `geometries` with `transform` applied."""
     return _map_coordinates(geometries, lambda x, y: transform @ (x, y))
+
+
+def rasterize_window(geometries: Array, values: Iterable[int], window: Window) -> Array:
+    """Draw `geometries`, in pixel coordinates, with their `values` on int32 zeros for `window`."""
+    offset = Affine.translation(window[1].start, window[0].start)
+    shapes = zip(geometries, values, strict=True)
+    return features.rasterize(shapes, get_window_shape(window), transform=offset, dtype=np.int32)
 
 
 def convert_to_map(geometries: Array, metadata: SpatialMetadata) -> Array:
@@ -57,7 +64,7 @@ def convert_to_pixels(geometries: Array, crs: str | None, metadata: SpatialMetad
     with _create_transformer(metadata) as transformer:
 
         def to_pixels(x: Array, y: Array) -> tuple[Array, Array]:
-            rows, columns = transformer.rowcol(x, y, op=np.positive)
+            rows, columns = transformer.rowcol(x, y, op=np.positive)  # without rounding
             return _replace_invalid(columns, rows)
 
         return _map_coordinates(geometries, to_pixels)
@@ -69,4 +76,4 @@ def _create_transformer(metadata: SpatialMetadata) -> Any:
 
 def _replace_invalid(x: Array, y: Array) -> tuple[Array, Array]:
     is_valid = np.isfinite(x) & np.isfinite(y)
-    return np.where(is_valid, x, _FAR_AWAY), np.where(is_valid, y, _FAR_AWAY)
+    return np.where(is_valid, x, _OUTSIDE_COORDINATE), np.where(is_valid, y, _OUTSIDE_COORDINATE)

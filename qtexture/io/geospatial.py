@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -14,21 +14,13 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.preprocessing import MaskedImage
-from .._core.windows import Window
 from .array_formats import open_array_raster
 from .atomic import PathLike
 from .local_sources import LOCAL_DRIVERS, OFFLINE_OPTIONS, check_sources_are_local
 from .metadata import SpatialMetadata
-from .overwriting import get_world_file_suffix
-from .raster import (
-    ImageFileError,
-    Raster,
-    ReadOptions,
-    apply_band_masks,
-    check_decoded_size,
-    get_page_index,
-)
+from .raster import ImageFileError, Raster, ReadOptions, check_decoded_size
+from .samples import Samples
+from .sidecars import get_world_file_suffix
 
 _WARNINGS_LOCK = threading.Lock()  # `catch_warnings` changes process-wide state
 
@@ -53,54 +45,37 @@ def _open_dataset(source: str) -> Iterator[Any]:
             yield dataset
 
 
-class _DatasetSamples:
-    """The `Samples` of a GDAL dataset. It is opened for each read, which bounds GDAL's cache."""
+class _DatasetArray:
+    """A GDAL dataset as (bands, rows, columns). Opening it for each read bounds GDAL's cache."""
 
     def __init__(self, source: str, dataset: Any) -> None:
-        self.source = source
-        self.shape = dataset.height, dataset.width, dataset.count
-        self.chunks, self.dtype = dataset.block_shapes[0], np.result_type(*dataset.dtypes)
+        self.shape, self.dtype = (dataset.count, *dataset.shape), np.result_type(*dataset.dtypes)
+        self.chunks, self._source = (1, *dataset.block_shapes[0]), source
+        # GDAL's mask of an alpha band is not used, because that band may be infrared.
         flags = {flag.name for flags in dataset.mask_flag_enums for flag in flags}
-        self.has_mask = "nodata" in flags or ("per_dataset" in flags and "alpha" not in flags)
+        self._has_mask = "nodata" in flags or ("per_dataset" in flags and "alpha" not in flags)
         # GDAL does not apply a .msk file that lacks its mask flags.
-        self.mask_path = next(filter(os.path.isfile, (f"{source}.msk", f"{source}.MSK")), None)
+        self._mask_path = next(filter(os.path.isfile, (f"{source}.msk", f"{source}.MSK")), None)
 
-    def shift_page(self, offset: int) -> None:
-        return None
-
-    def read(self, window: Window, bands: Sequence[int]) -> MaskedImage:
-        indexes = [band + 1 for band in bands]
-        bounds = tuple((int(span.start), int(span.stop)) for span in window)
-        with _open_dataset(self.source) as dataset:
+    def __getitem__(self, key: tuple[Any, ...]) -> Array:
+        band_key, row_key, column_key = key
+        if isinstance(column_key, list):  # the channels of an (H, W, C) variable
+            return self[band_key, row_key, :][..., column_key]
+        if isinstance(row_key, list):
+            return self[band_key, :, column_key][:, row_key]
+        bands = np.arange(1, self.shape[0] + 1)[band_key].tolist()
+        window = row_key.indices(self.shape[1])[:2], column_key.indices(self.shape[2])[:2]
+        with _open_dataset(self._source) as dataset:
+            read_bands = partial(dataset.read, window=window, masked=self._has_mask)
             if len(set(dataset.dtypes)) == 1:
-                planes = dataset.read(indexes, window=bounds)
+                values = read_bands(bands)
             else:  # a VRT's bands may differ in type, and rasterio reads only one type at once
-                planes = np.array([dataset.read(i, window=bounds) for i in indexes], self.dtype)
-            image = MaskedImage(np.moveaxis(planes, 0, -1), None)
-            masks = dataset.read_masks(indexes, window=bounds) if self.has_mask else None
-        if self.mask_path:
-            with _open_dataset(self.mask_path) as dataset:
-                image = image.apply_mask(dataset.read(1, window=bounds) > 0)
-        return image if masks is None else apply_band_masks(image, np.moveaxis(masks, 0, -1))
-
-
-class _DatasetArray:
-    """A 3-D variable of an HDF5 or NetCDF file, whose first axis GDAL presents as bands."""
-
-    def __init__(self, source: str) -> None:
-        self.source = source
-        with _open_dataset(source) as dataset:
-            self.shape, self.dtype = (dataset.count, *dataset.shape), dataset.dtypes[0]
-
-    def __getitem__(self, key: tuple[int | slice, ...]) -> Array:
-        bands, rows, columns = (
-            np.atleast_1d(np.arange(size)[index]).tolist()
-            for size, index in zip(self.shape, key, strict=True)
-        )
-        bounds = (rows[0], rows[-1] + 1), (columns[0], columns[-1] + 1)
-        with _open_dataset(self.source) as dataset:
-            values = dataset.read([band + 1 for band in bands], window=bounds)
-        return values[tuple(0 if isinstance(index, int) else slice(None) for index in key)]
+                values = np.ma.stack(list(map(read_bands, bands)))
+        if self._mask_path:
+            with _open_dataset(self._mask_path) as dataset:
+                is_masked = np.broadcast_to(dataset.read(1, window=window) == 0, values.shape)
+            values = np.ma.masked_where(is_masked, values)
+        return values
 
 
 def open_gdal(name: str, options: ReadOptions, variable: str | None = None) -> Raster:
@@ -120,13 +95,11 @@ def open_gdal(name: str, options: ReadOptions, variable: str | None = None) -> R
         # NetCDF names the dimensions besides y and x; HDF5 names none.
         dimensions = dataset.tags().get("NETCDF_DIM_EXTRA", "").strip("{}")
         if dataset.count > 1 and (dimensions or dataset.driver == "HDF5Image"):
-            open_array = partial(_DatasetArray, source)
             axis_names = (dimensions, "y", "x") if dimensions else None
-            raster = open_array_raster(name, open_array, axis_names, options)
+            raster = open_array_raster(name, _DatasetArray(source, dataset), axis_names, options)
             metadata = replace(_get_georeferencing(dataset), stack_axes=raster.stack_axes)
-            return replace(raster, nodata=dataset.nodata, metadata=metadata)
-    get_page_index(name, 1, options.page)
-    return open_dataset_raster(name, source).select_bands(options)
+            return replace(raster, metadata=metadata)
+    return open_dataset_raster(name, source).select_page(options.first_page).select_bands(options)
 
 
 def _find_source(name: str, variable: str | None) -> str:
@@ -166,7 +139,8 @@ def open_dataset_raster(name: str, source: str | None = None) -> Raster:
     """Open a file, or its subdataset `source`, with GDAL. The caller selects the bands."""
     source = source or os.path.abspath(name)
     with _open_dataset(source) as dataset:
-        samples, structure = _DatasetSamples(source, dataset), dataset.tags(ns="IMAGE_STRUCTURE")
+        samples = Samples(_DatasetArray(source, dataset), "cyx")
+        structure = dataset.tags(ns="IMAGE_STRUCTURE")
         check_decoded_size(f"a strip or tile of {name}", (*samples.chunks, dataset.count))
         roles = [role.name for role in dataset.colorinterp]
         bit_depth = int(dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 0))
@@ -184,17 +158,6 @@ def open_dataset_raster(name: str, source: str | None = None) -> Raster:
             metadata=_get_georeferencing(dataset),
             band_names=tuple(description or "" for description in dataset.descriptions),
         )
-
-
-def has_sidecar(name: str) -> bool:
-    """Return whether a world file, a mask, RPCs or GDAL's auxiliary metadata lie beside `name`."""
-    stem, extension = os.path.splitext(name)
-    suffixes = (get_world_file_suffix(extension), f"{extension}w", ".wld", ".rpb", "_rpc.txt")
-    candidates = [(stem, suffix) for suffix in suffixes] + [(name, ".aux.xml"), (name, ".msk")]
-    return any(
-        os.path.exists(base + ending.lower()) or os.path.exists(base + ending.upper())
-        for base, ending in candidates
-    )
 
 
 def read_georeferencing(name: str, driver: str | None = "GTiff") -> SpatialMetadata:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from .atomic import PathLike
 from .local_sources import is_vrt, iterate_vrt_sources
-from .overwriting import find_sidecars, is_result
+from .overwriting import is_result
 from .reading import IMAGE_SUFFIXES, TIFF_SUFFIXES, is_zarr, split_variable
+from .sidecars import find_sidecars
 
 # The other parts of a Shapefile, ENVI's header, a world file and RPCs.
 _PART_SUFFIXES = (".dbf", ".shx", ".prj", ".cpg", ".hdr", ".wld", ".rpb")

@@ -14,6 +14,8 @@ from .overwriting import OutputKind, get_signature
 from .units import METRES_PER_UNIT, SECONDS_PER_UNIT, UNIT_NAMES
 
 _MAX_CLASSIC_TIFF_BYTES = 2**31
+_NODATA_VALUES = {"labels": 0, "probabilities": np.nan, "anomaly": np.nan}
+_IMAGEJ_UNITS = {"µm": "um", "Å": "angstrom", "in": "inch"}  # its description is ASCII
 _NAMED_STACK_AXES = ("t", "z", "tz", "zt")
 
 
@@ -87,7 +89,7 @@ def write_tiff(
     import tifffile
 
     layout = spool.layout
-    has_bands = layout.plane_shape[2:] > (1,)
+    has_bands = math.prod(layout.plane_shape[2:]) > 1
     is_big = math.prod(layout.shape) * layout.dtype.itemsize > _MAX_CLASSIC_TIFF_BYTES
     options: dict[str, Any] = {
         "data": spool.iterate_compressed(),
@@ -123,7 +125,7 @@ def write_tiff(
         **options,
     )
     if metadata.is_georeferenced:
-        write_georeferencing(path, metadata, {"labels": 0, "overlay": None}.get(kind, np.nan))
+        write_georeferencing(path, metadata, _NODATA_VALUES.get(kind))
 
 
 def _get_imagej_options(
@@ -133,7 +135,7 @@ def _get_imagej_options(
     options: dict[str, Any] = {"imagej": True, "metadata": fields}
     if size := metadata.pixel_size:
         options |= {"resolution": (1 / size.width, 1 / size.height), "resolutionunit": "none"}
-        fields["unit"] = _get_imagej_unit(size.unit)
+        fields["unit"] = _IMAGEJ_UNITS.get(size.unit, size.unit)
     for axis in stack_axes:
         if axis.step and axis.name == "t":
             fields["finterval"] = axis.step * SECONDS_PER_UNIT[axis.unit or "s"]
@@ -142,11 +144,6 @@ def _get_imagej_options(
             if axis.unit and size:  # in the unit of the pixel size
                 fields["spacing"] *= METRES_PER_UNIT[axis.unit] / METRES_PER_UNIT[size.unit]
     return options
-
-
-def _get_imagej_unit(unit: str) -> str:
-    """ImageJ's description is ASCII."""
-    return {"µm": "um", "Å": "angstrom", "in": "inch"}.get(unit, unit)
 
 
 def _get_ome_options(
@@ -170,6 +167,4 @@ def _get_stack_axes(layout: MapLayout, metadata: SpatialMetadata) -> list[StackA
     """Return the image's stack axes if the map has them all, and otherwise unnamed ones."""
     if tuple(axis.size for axis in metadata.stack_axes) == layout.stack_shape:
         return list(metadata.stack_axes)
-    return [
-        StackAxis(f"q{index}", size, None, None) for index, size in enumerate(layout.stack_shape)
-    ]
+    return [StackAxis(f"q{index}", size) for index, size in enumerate(layout.stack_shape)]

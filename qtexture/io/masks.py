@@ -48,8 +48,7 @@ def open_companion(path: PathLike, image: Raster) -> Raster:
 
 def select_companion_page(stack: Raster, image: Raster) -> Raster | None:
     """Return the page of `stack` that belongs to `image`, or None if it is a single image."""
-    # An array of 2 to 4 pages without axis names has been opened as that many bands.
-    if getattr(stack.samples, "axes", "") == "cyx" and stack.samples.shape[2] == image.page_count:
+    if stack.bands_may_be_pages and stack.samples.shape[2] == image.page_count:
         return replace(stack, bands=(image.page - 1,), alpha_band=None)
     if stack.page_count == 1:
         return None

@@ -1,15 +1,18 @@
-"""Decide whether an output may replace an existing file. Only qtexture's signature allows it."""
+"""Decide whether an output may replace an existing file.
+
+The rule: it replaces only a file that has qtexture's signature for the same kind of output, and to
+which nothing was added. Nothing is inferred from a file's pixels or values.
+"""
 
 import json
 import os
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
 
-from .atomic import PathLike, atomic_write
+from .atomic import PathLike
 
 type OutputKind = Literal[
     "labels",
@@ -23,26 +26,23 @@ type OutputKind = Literal[
     "report",
 ]
 
-_SIGNATURE = "made by qtexture"
-_SIGNATURE_PATTERN = re.compile(_SIGNATURE.encode() + rb"(?: \((\w+)\))?")  # 0.1 wrote no kind
+_SIGNATURE_PATTERN = re.compile(rb"made by qtexture \((\w+)\)")
 _SEARCH_BYTES = 2**14  # holds the header of a table of 512 bands
-# A CSV file has no place for a comment, so its signature is its header: qtexture's own columns,
+# A CSV file cannot hold a comment, so its signature is its header: qtexture's own columns,
 # each in quotes. A column that a user adds, or a spreadsheet's saving, removes it.
 _COLUMNS = (
     r"name|label|area|share|pieces|area_m2|physical_\w+|(?:area|length)_unit|unfamiliar_fraction|"
     r"mean_(?:red|green|blue|band_\d+)|(?:centroid|min|max|map)_[xy]|touches_border|eccentricity|"
-    r"orientation|circularity|(?:equivalent_diameter|m(?:aj|in)or_axis_length|perimeter)(?:_m)?"
+    r"orientation|circularity|(?:equivalent_diameter|(?:major|minor)_axis_length|perimeter)(?:_m)?"
 )
 _HEADER_PATTERN = re.compile(
     rf'(?:"file",)?(?:"page",)?(?P<object>"object",)?"label"(?:,"(?:{_COLUMNS})")+\n'.encode()
 )
-_SIDECAR_ENDINGS = (".ovr", ".aux.xml", ".msk", ".msk.ovr", ".ovr.aux.xml")
-_RASTER_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 
 
 def get_signature(kind: OutputKind) -> str:
     """Return the text that marks a file as an output of `kind`."""
-    return f"{_SIGNATURE} ({kind})"
+    return f"made by qtexture ({kind})"
 
 
 def is_result(path: PathLike, kind: OutputKind | None = None) -> bool:
@@ -71,7 +71,7 @@ def _read_kind(path: Path) -> str | None:
     if header := _HEADER_PATTERN.match(data.removeprefix(b"\xef\xbb\xbf")):
         return "objects" if header["object"] else "table"
     match = _SIGNATURE_PATTERN.search(data)
-    return match and (match[1] or b"unknown").decode()
+    return match and match[1].decode()
 
 
 def _read_geopackage_description(path: Path) -> bytes:
@@ -117,36 +117,3 @@ def _is_unmodified_store(store: Path) -> bool:
     paths = (path.relative_to(store).as_posix() for path in store.rglob("*"))
     own_path = re.compile(r"0|(0/)?(zarr\.json|c(/\d+)*)|(.*/)?\.DS_Store")
     return set(attributes) <= {"description", "ome"} and all(map(own_path.fullmatch, paths))
-
-
-@contextmanager
-def replace_raster(path: PathLike, sidecars: Mapping[Path, bytes]) -> Iterator[Path]:
-    """Like `atomic_write`, and then replace the sidecar files of `path` with `sidecars`.
-
-    GDAL would show an old overview in place of the new raster, and place it by an old world file.
-    """
-    with atomic_write(path) as temporary:
-        yield temporary
-    for sidecar in find_sidecars(Path(path)):
-        sidecar.unlink()
-    for sidecar, content in sidecars.items():
-        with atomic_write(sidecar) as temporary:
-            temporary.write_bytes(content)
-
-
-def get_world_file_suffix(suffix: str) -> str:
-    """Return the first and the last letter of `suffix`, and "w": ".tfw" for ".tiff"."""
-    return f"{suffix[:2]}{suffix[-1:]}w"
-
-
-def find_sidecars(path: Path) -> list[Path]:
-    """Return the existing overviews, masks, statistics and world files of the raster `path`."""
-    if path.suffix.lower() not in _RASTER_SUFFIXES:
-        return []
-    sidecars = [path.with_name(path.name + ending) for ending in (*_SIDECAR_ENDINGS, "w")]
-    # a.tfw serves both a.tif and a.tiff, and a.jgw both a.jpg and a.jpeg.
-    twins = {".tif": ".tiff", ".tiff": ".tif", ".jpg": ".jpeg", ".jpeg": ".jpg"}
-    twin_suffix = twins.get(path.suffix.lower())
-    if not (twin_suffix and path.with_suffix(twin_suffix).exists()):
-        sidecars.append(path.with_suffix(get_world_file_suffix(path.suffix)))
-    return [sidecar for sidecar in sidecars if sidecar.is_file()]

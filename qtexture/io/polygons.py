@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,9 +19,9 @@ from .._core.arrays import Array
 from .._core.legend import complete_class_names
 from .._core.palette import ClassColors, get_label_colors
 from .._core.validation import ClassNames, check_maximum, resolve_class_names, validate_labels
-from .._core.windows import Window, get_full_window, get_window_shape
+from .._core.windows import Window, get_full_window
 from .atomic import PathLike, atomic_write
-from .coordinates import FLIP_Y, apply_affine, convert_to_map, get_map_crs
+from .coordinates import FLIP_Y, apply_affine, convert_to_map, get_map_crs, rasterize_window
 from .listing import InputFiles
 from .metadata import SpatialMetadata
 from .overwriting import check_replaceable, get_signature
@@ -155,6 +156,7 @@ class PolygonWriter:
         self._pending.append(measured.select(is_on_seam))
         if columns.stop < width:
             return
+        # The row of tiles is complete. A polygon that reaches the next row stays pending.
         merged = self._merge_pending()
         is_open = (shapely.bounds(merged.polygons)[:, 3] == rows.stop) & (rows.stop < height)
         is_open &= shapely.get_num_coordinates(merged.polygons) <= _MAX_PENDING_VERTICES
@@ -168,12 +170,7 @@ class PolygonWriter:
             return np.zeros(len(polygons))
         if area_map.min() == area_map.max():
             return shapely.area(polygons) * area_map[0, 0]
-        numbers = features.rasterize(
-            zip(polygons, range(1, len(polygons) + 1), strict=True),
-            get_window_shape(window),
-            transform=Affine.translation(window[1].start, window[0].start),
-            dtype=np.int32,
-        )
+        numbers = rasterize_window(polygons, range(1, len(polygons) + 1), window)
         return np.bincount(numbers.ravel(), area_map.ravel())[1:]
 
     def _merge_pending(self) -> _MeasuredRegions:
@@ -216,15 +213,13 @@ def open_polygon_writer(
     force: bool = False,
     min_area: float = 0,
 ) -> Iterator[PolygonWriter]:
-    """Yield a writer for a label map of `shape`. The file appears when the block succeeds."""
+    """Yield a writer for a label map of `shape`. The file appears if the caller succeeds."""
     is_geojson = get_output_format(path, "polygons") == "geojson"
     check_replaceable(path, "polygons", force)
-    with (
-        atomic_write(path) as temporary,
-        _open_geojson(temporary, metadata, class_colors)
-        if is_geojson
-        else _open_geopackage(temporary, metadata) as write_batch,
-    ):
+    open_file = (
+        partial(_open_geojson, class_colors=class_colors) if is_geojson else _open_geopackage
+    )
+    with atomic_write(path) as temporary, open_file(temporary, metadata) as write_batch:
         yield PolygonWriter(write_batch, shape, metadata, class_names, min_area)
 
 
@@ -244,22 +239,26 @@ def _open_geojson(
     def write_batch(polygons: Array, columns: _Columns, plane: dict[str, int] | None) -> None:
         # RFC 7946: exterior rings are anticlockwise.
         geometries = shapely.to_geojson(shapely.orient_polygons(polygons))
-        plane_member = f', "plane": {json.dumps({"c": -1} | plane)}' if plane else ""
         colors = get_label_colors(columns["class"], class_colors).tolist()
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         for geometry, color, row in zip(geometries, colors, rows, strict=True):
             properties = dict(zip(columns, row, strict=True))
             properties["objectType"] = "annotation"
             properties["classification"] = {"name": properties["name"], "color": color}
-            file.write(
-                f'{next(separators)}{{"type": "Feature", "properties": {json.dumps(properties)}, '
-                f'"geometry": {geometry.removesuffix("}")}{plane_member}}}}}'
-            )
+            if plane:  # the channel -1 is all channels
+                geometry = _append_member(geometry, "plane", json.dumps({"c": -1} | plane))
+            feature = json.dumps({"type": "Feature", "properties": properties})
+            file.write(next(separators) + _append_member(feature, "geometry", geometry))
 
     with open(path, "w", encoding="ascii") as file:
         file.write(json.dumps(header).removesuffix("}") + ', "features": [')
         yield write_batch
         file.write("\n]}\n")
+
+
+def _append_member(json_object: str, name: str, json_value: str) -> str:
+    """Add a member to a serialized object, without parsing either text again."""
+    return json_object.removesuffix("}") + f', "{name}": {json_value}' + "}"
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .._core.preprocessing import MaskedImage, get_full_scale
 from .._core.validation import check_choice
 from .._core.windows import Window, get_full_window, get_probe_windows
 from .metadata import SpatialMetadata, StackAxis, apply_orientation, get_stored_window
+from .samples import Samples
 from .units import PixelSize
 
 MAX_DECODED_PIXELS = 175_000_000  # at once; just under Pillow's own limit
@@ -52,19 +53,10 @@ class ReadOptions(NamedTuple):
     channel_axis: int | None = None
     alpha: bool | None = None
 
-
-class Samples(Protocol):
-    """The stored samples of one image. Implementations are picklable and thread-safe."""
-
-    shape: tuple[int, int, int]  # (H, W, S)
-    chunks: tuple[int, int]  # the height and width of the units in which it is decoded
-    dtype: np.dtype[Any]
-
-    def read(self, window: Window, bands: Sequence[int]) -> MaskedImage:
-        """Read `window` of the 0-based `bands`, with the mask that the file declares."""
-
-    def shift_page(self, offset: int) -> Samples | None:
-        """Return the samples `offset` pages further, or None if those are in another array."""
+    @property
+    def first_page(self) -> int:
+        """The page at which a file is opened."""
+        return 1 if self.page is None else self.page
 
 
 @dataclass(frozen=True)
@@ -76,7 +68,6 @@ class Raster:
     bands: tuple[int, ...] = ()  # 0-based, without alpha; set by `select_bands`
     alpha_band: int | None = None
     is_premultiplied: bool = False
-    nodata: float | None = None  # if `samples` does not apply it
     bit_depth: int | None = None  # if it is less than that of the stored type
     color_model: Literal["direct", "inverted", "cmyk", "ycbcr"] = "direct"
     palette: Array | None = None  # (N, 3) or (N, 4) uint8
@@ -87,8 +78,10 @@ class Raster:
     data_row_count: int | None = None  # the rows below are an instrument's information bar
     mask: Any = None  # returns (H, W) booleans for `[window]`; see `open_mask`
     band_names: tuple[str, ...] = ()  # of all stored bands
+    bands_may_be_pages: bool = False  # they lie along the unnamed first axis of a 3-D array
     page: int = 1
-    reopen: Callable[[int], Raster] | None = None  # see `PageOpener`
+    page_offset: int = 0  # the number of pages before those of `samples`
+    open_page: Callable[[int], Raster] | None = None  # for the pages that `samples` lacks
     given_pixel_size: PixelSize | None = None  # replaces the calibration of every page
 
     @property
@@ -144,24 +137,29 @@ class Raster:
         if len(self.stack_axes) <= 1:
             is_inside = min(z, t) == 0 and max(z, t) < self.page_count
             return max(z, t) + 1 if is_inside else None
-        position, index = self.metadata.get_position(self.page) | {"z": z, "t": t}, 0
-        for name, size, *_ in self.stack_axes:
-            if position[name] not in range(size):
+        position = self.metadata.get_position(self.page) | {"z": z, "t": t}
+        page_index = 0
+        for axis in self.stack_axes:
+            if position[axis.name] not in range(axis.size):
                 return None
-            index = index * size + position[name]
-        return index + 1
+            page_index = page_index * axis.size + position[axis.name]
+        return page_index + 1
+
+    def holds_page(self, page: int) -> bool:
+        """Return whether `page` is in `samples`, rather than in another series or frame."""
+        return self.page_offset < page <= self.page_offset + self.samples.page_count
 
     def select_page(self, page: int) -> Raster:
         """Return the raster of `page`, counted from 1, with that page's mask."""
-        get_page_index(self.name, self.page_count, page)
+        check_page(self.name, self.page_count, page)
         if page == self.page:
             return self
-        if samples := self.samples.shift_page(page - self.page):
-            raster = replace(self, samples=samples, page=page)
-        else:
-            assert self.reopen is not None  # the page is in another series or frame
-            raster = self.reopen(page).calibrate(self.given_pixel_size)
-        return replace(raster, mask=None if self.mask is None else self.mask.select_page(raster))
+        raster = self
+        if self.open_page and not self.holds_page(page):
+            with translate_decoder_errors(self.name):
+                raster = self.open_page(page).calibrate(self.given_pixel_size)
+        raster = replace(raster, page=page, open_page=self.open_page)
+        return raster if self.mask is None else replace(raster, mask=self.mask.select_page(raster))
 
     def calibrate(self, pixel_size: PixelSize | None) -> Raster:
         """Return the raster with `pixel_size` in place of the file's, unless that is None."""
@@ -175,24 +173,26 @@ class Raster:
         """
         if self.samples.dtype.kind not in "buif":
             raise ImageFileError(f"{self.name} has {self.samples.dtype} values, not real numbers")
-        count, alpha_band = self.samples.shape[2], self.alpha_band
-        chosen = [] if options.bands is None else list(options.bands)
-        if options.bands is not None and not (chosen and set(chosen) <= set(range(1, count + 1))):
-            raise ImageFileError(f"{self.name}: bands must be from 1 to {count}, not {chosen}")
+        count = self.samples.shape[2]
+        numbers = list(range(1, count + 1) if options.bands is None else options.bands)
+        if not numbers or not set(numbers) <= set(range(1, count + 1)):
+            raise ImageFileError(f"{self.name}: bands must be from 1 to {count}, not {numbers}")
+        alpha_band = self.alpha_band
         if check_choice("alpha", options.alpha, (None, True, False)) is not None:
             alpha_band = count - 1 if options.alpha and count > 1 else None
-        elif alpha_band is not None and (
-            alpha_band + 1 in chosen or not (is_alpha_declared or self._is_binary(alpha_band))
-        ):
-            alpha_band = None
-        bands = tuple(int(b) - 1 for b in chosen or range(1, count + 1) if b - 1 != alpha_band)
+        elif alpha_band is not None:
+            is_selected = options.bands is not None and alpha_band + 1 in numbers
+            if is_selected or not (is_alpha_declared or self._is_binary(alpha_band)):
+                alpha_band = None
+        bands = tuple(int(number) - 1 for number in numbers if number - 1 != alpha_band)
         if not 1 <= len(bands) <= preprocessing.MAX_CHANNELS:
             raise ImageFileError(
                 f"{self.name} has {len(bands)} bands besides alpha, and the limits are 1 and "
                 f"{preprocessing.MAX_CHANNELS}: choose them with --bands, or set --channel-axis"
             )
-        is_direct = self.color_model in ("cmyk", "ycbcr") and options.bands is not None
-        color_model = "direct" if is_direct else self.color_model
+        color_model = self.color_model
+        if options.bands is not None and color_model in ("cmyk", "ycbcr"):
+            color_model = "direct"  # the conversion to RGB needs every band
         return replace(self, bands=bands, alpha_band=alpha_band, color_model=color_model)
 
     def read(self, window: Window | None = None) -> MaskedImage:
@@ -204,10 +204,7 @@ class Raster:
 
     def decode(self, window: Window | None = None, min_opacity: float = 0) -> MaskedImage:
         """Read intensities. A pixel is valid only if its opacity exceeds `min_opacity`."""
-        image = self.read_samples(window, self._bands_with_alpha)
-        if self.nodata is not None:
-            image = apply_band_masks(image, image.values[..., : len(self.bands)] != self.nodata)
-        image = self._convert(image, min_opacity)
+        image = self._convert(self.read_samples(window, self._bands_with_alpha), min_opacity)
         if self.data_row_count is None:
             return image
         first_row = 0 if window is None else window[0].start
@@ -223,8 +220,9 @@ class Raster:
             check_decoded_size(self.name, self.samples.shape)
         window = window or get_full_window(self.shape)
         stored_window = get_stored_window(window, self.shape, self.orientation)
+        page_index = self.page - 1 - self.page_offset
         with translate_decoder_errors(self.name):
-            values, valid_mask = self.samples.read(stored_window, bands or self.bands)
+            values, valid_mask = self.samples.read(page_index, stored_window, bands or self.bands)
         return MaskedImage(
             apply_orientation(values, self.orientation),
             None if valid_mask is None else apply_orientation(valid_mask, self.orientation),
@@ -240,10 +238,12 @@ class Raster:
 
     @cached_property
     def _converted_pixel(self) -> MaskedImage:
+        """A pixel with the type and the channel count that `decode` returns."""
         stored = np.zeros((1, 1, len(self._bands_with_alpha)), self.samples.dtype)
         return self._convert(MaskedImage(stored, None), 0)
 
     def _convert(self, image: MaskedImage, min_opacity: float) -> MaskedImage:
+        """Convert stored samples to intensities, and their alpha band to a mask."""
         values = image.values
         maximum = get_full_scale(values.dtype)
         if self.bit_depth:
@@ -282,31 +282,6 @@ class Raster:
         return (shape[1], shape[0]) if self.orientation > 4 else (shape[0], shape[1])
 
 
-class PageOpener:
-    """The `reopen` of a file whose pages lie in several arrays. It keeps the last one opened."""
-
-    def __init__(self, open_page: Callable[[int], Raster], raster: Raster, page: int) -> None:
-        """`raster` is the result of `open_page(page)`."""
-        self._open_page, self._last = open_page, replace(raster, page=page)
-
-    def __call__(self, page: int) -> Raster:
-        raster = self._last
-        if samples := raster.samples.shift_page(page - raster.page):
-            return replace(raster, samples=samples, page=page, reopen=self)
-        with translate_decoder_errors(raster.name):
-            raster = self._last = replace(self._open_page(page), page=page)
-        return replace(raster, reopen=self)
-
-
-def apply_band_masks(image: MaskedImage, has_data: Array) -> MaskedImage:
-    """Mark invalid the pixels at which a band has no data, given `has_data` (H, W, C).
-
-    In 8-bit data, the no-data value 0 or 255 also occurs in valid colours, so every band must.
-    """
-    is_8_bit = image.values.dtype == np.uint8
-    return image.apply_mask(has_data.any(axis=2) if is_8_bit else has_data.all(axis=2))
-
-
 def check_decoded_size(name: str, shape: Sequence[int]) -> None:
     """Refuse an (H, W, S) image that is too large to decode at once; 8 bands count as a pixel."""
     if shape[0] * shape[1] * max(1, shape[2] / 8) > MAX_DECODED_PIXELS:
@@ -325,8 +300,7 @@ def check_same_size(name: str, shape: Sequence[int], image: Raster) -> None:
         )
 
 
-def get_page_index(name: str, page_count: int, page: int | None) -> int:
-    """Return the 0-based index of the 1-based `page`, or of the first page if that is None."""
-    if page is not None and page not in range(1, page_count + 1):
+def check_page(name: str, page_count: int, page: int) -> None:
+    """Raise `ImageFileError` unless the file `name` has `page`, which counts from 1."""
+    if page not in range(1, page_count + 1):
         raise ImageFileError(f"{name} has no page {page!r}: its pages are 1 to {page_count}")
-    return (page or 1) - 1

@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from .._core.arrays import Array
 from .._core.preprocessing import get_full_scale
+from .._core.validation import is_integral
 from .array_formats import CHANNEL_AXIS_HINT, open_mrc, open_npy, open_zarr
 from .atomic import PathLike
 from .common_formats import is_animation, open_common
@@ -120,7 +120,7 @@ def decode_labels(raster: Raster) -> Array:
         return _threshold_lossy_labels(raster)
     values = raster.read_samples().values
     if (values != values[..., :1]).any():
-        codes = np.zeros(raster.shape, np.int64)
+        codes = np.zeros(raster.shape, np.int64)  # the rank of each pixel's colour so far
         for band in np.moveaxis(values, 2, 0):
             levels, ranks = np.unique(band, return_inverse=True)
             codes = np.unique(codes * len(levels) + ranks, return_inverse=True)[1]
@@ -144,8 +144,21 @@ def open_stack(path: PathLike, options: ReadOptions | None = None) -> Raster:
 
     The formats that Pillow reads are decoded at once, and the others on demand.
     """
-    options = options or ReadOptions()
-    return replace(_open_by_content(os.fspath(path), options), page=options.page or 1)
+    name, options = os.fspath(path), options or ReadOptions()
+    if is_zarr(name):
+        with translate_decoder_errors(name):
+            return open_zarr(name, options)
+    file_path, variable = split_variable(name)
+    with open(file_path if variable else name, "rb") as file:
+        header = file.read(_HEADER_SIZE)
+    try:
+        with translate_decoder_errors(name):
+            if variable:
+                return open_gdal(str(file_path), options, variable)
+            return _open_file(name, header, options)
+    except ImageFileError:
+        _check_supported(name, header)  # a DICOM file may begin like a TIFF
+        raise
 
 
 def is_stack(path: PathLike, options: ReadOptions) -> bool:
@@ -160,23 +173,6 @@ def split_variable(path: PathLike) -> tuple[Path, str | None]:
     """Split a path such as a.h5/group/image into the file and the variable inside it, if any."""
     file = next((parent for parent in Path(path).parents if parent.is_file()), None)
     return (Path(path), None) if file is None else (file, Path(path).relative_to(file).as_posix())
-
-
-def _open_by_content(name: str, options: ReadOptions) -> Raster:
-    if is_zarr(name):
-        with translate_decoder_errors(name):
-            return open_zarr(name, options)
-    path, variable = split_variable(name)
-    with open(path if variable else name, "rb") as file:
-        header = file.read(_HEADER_SIZE)
-    try:
-        with translate_decoder_errors(name):
-            if variable:
-                return open_gdal(str(path), options, variable)
-            return _open_file(name, header, options)
-    except ImageFileError:
-        _check_supported(name, header)  # a DICOM file may begin like a TIFF
-        raise
 
 
 def _open_file(name: str, header: bytes, options: ReadOptions) -> Raster:
@@ -222,7 +218,7 @@ def is_zarr(path: PathLike) -> bool:
 
 def convert_to_integers(name: str, values: Array) -> Array:
     """Return the `values` of the file `name` as signed integers, if they are integral."""
-    if values.dtype.kind == "f" and not (np.isfinite(values) & (values == values.round())).all():
+    if not is_integral(values):
         raise ImageFileError(f"{name} has values that are not integers, so it is no label map")
     return values.astype(np.int32 if np.can_cast(values.dtype, np.int32) else np.int64)
 
@@ -230,6 +226,7 @@ def convert_to_integers(name: str, values: Array) -> Array:
 def _threshold_lossy_labels(raster: Raster) -> Array:
     """Recover the labels 0 and 255. More than two do not survive lossy compression."""
     gray = raster.decode().values.mean(axis=2) / get_full_scale(raster.dtype)
-    if np.mean(abs(gray - 0.5) < 0.35) > 0.03:
+    is_intermediate = (gray > 0.15) & (gray < 0.85)
+    if is_intermediate.mean() > 0.03:  # more than the blurred edges of two labels
         raise ImageFileError(f"{raster.name} is in a lossy format, which blurs labels: use PNG")
     return np.where(gray > 0.5, 255, 0).astype(np.int32)

@@ -4,12 +4,11 @@ import math
 import os
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
-from types import SimpleNamespace
 from typing import Any
 from xml.etree import ElementTree
 
@@ -17,24 +16,13 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from .array_formats import (
-    ArraySamples,
-    get_stack_axes,
-    is_short_axis,
-    map_array,
-    resolve_axes,
-    select_sizes,
-)
-from .geospatial import has_sidecar, open_dataset_raster, read_georeferencing
+from .._core.preprocessing import find_short_axis
+from .array_formats import get_stack_axes, resolve_axes
+from .geospatial import open_dataset_raster, read_georeferencing
 from .metadata import INCH, NO_UNIT, SpatialMetadata, StackAxis, resolve_orientation
-from .raster import (
-    ImageFileError,
-    PageOpener,
-    Raster,
-    ReadOptions,
-    check_decoded_size,
-    get_page_index,
-)
+from .raster import ImageFileError, Raster, ReadOptions, check_decoded_size, check_page
+from .samples import MappedArray, Samples, select_sizes
+from .sidecars import has_sidecar
 from .units import PixelSize, create_pixel_size
 
 _COLOR_MODELS: dict[int, Any] = {
@@ -43,7 +31,7 @@ _COLOR_MODELS: dict[int, Any] = {
     PHOTOMETRIC.YCBCR: "ycbcr",
     PHOTOMETRIC.SEPARATED: "cmyk",
 }
-_JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
+_JPEG_COMPRESSIONS = (6, 7, 33007, 34892)  # the values of the Compression tag
 _STRIP_COMPRESSIONS = (5, 8, 32773, 32946, 50000)  # LZW, deflate, PackBits, Zstandard
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)  # georeferencing, no-data, RPCs
 _SLIDE_THUMBNAILS = ("label", "macro", "overview", "thumbnail")
@@ -53,8 +41,41 @@ _MAX_IN_MEMORY_BYTES = 2**26  # a larger series is read by window
 def open_tiff(name: str, options: ReadOptions) -> Raster:
     """Open the full-resolution image of a TIFF file, or the page of a stack that is chosen."""
     reader = _TiffReader(name, os.path.abspath(name), options)
-    raster = reader.open_page(options.page)
-    return replace(raster, reopen=PageOpener(reader.open_page, raster, options.page or 1))
+    raster = reader.open_page(options.first_page)
+    return replace(raster, open_page=_SeriesCache(reader, raster).open_page)
+
+
+class _SeriesCache:
+    """Keeps the series that was opened last, so that its pages share one decoded array."""
+
+    def __init__(self, reader: _TiffReader, raster: Raster) -> None:
+        self._reader, self._raster = reader, raster
+
+    def open_page(self, page: int) -> Raster:
+        raster = self._raster
+        if not raster.holds_page(page):
+            raster = self._raster = self._reader.open_page(page)
+        return raster
+
+
+class _SeriesArray:
+    """A compressed series. `read_series()` opens it on the first read, and after unpickling."""
+
+    def __init__(self, series: Any, axes: str, read_series: Callable[[], Any]) -> None:
+        page = series.keyframe
+        sizes = {"y": page.tilelength or page.rowsperstrip, "x": page.tilewidth or page.imagewidth}
+        self.chunks = [sizes.get(axis, 1) for axis in axes]
+        self.shape, self.dtype, self._read_series = series.shape, series.dtype, read_series
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_array"}
+
+    @cached_property
+    def _array(self) -> Any:
+        return self._read_series()
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._array[key]
 
 
 class _TiffReader:
@@ -82,17 +103,19 @@ class _TiffReader:
     def __reduce__(self) -> tuple[Any, ...]:
         return _TiffReader, (self._name, self._path, self._options)
 
-    def open_page(self, page_number: int | None) -> Raster:
-        """Open a page, counted from 1 through all series. None also checks the first series."""
-        page_index = get_page_index(self._name, self._page_offsets[-1], page_number)
-        position = bisect_right(self._page_offsets, page_index) - 1
+    def open_page(self, page_number: int) -> Raster:
+        """Open a page, counted from 1 through all series."""
+        page_count = self._page_offsets[-1]
+        check_page(self._name, page_count, page_number)
+        position = bisect_right(self._page_offsets, page_number - 1) - 1
         series_index = self._image_indices[position]
         with self._open_series(series_index) as series:
-            is_chosen_page = page_number is not None and self._page_offsets[-1] > 1
-            checks_first_only = is_chosen_page or series.dataoffset
+            # The check would parse every page's header, although only one page is needed.
+            is_one_of_many = self._options.page is not None and page_count > 1
+            checks_first_only = is_one_of_many or series.dataoffset
             _check_complete(self._name, [series.keyframe] if checks_first_only else list(series))
-            raster = self._open_samples(series_index, page_index - self._page_offsets[position])
-            raster = self._add_metadata(raster, series_index)
+            raster = self._add_metadata(self._open_samples(series_index), series_index)
+        raster = replace(raster, page=page_number, page_offset=self._page_offsets[position])
         return raster.select_bands(self._options, is_alpha_declared=raster.is_premultiplied)
 
     @contextmanager
@@ -103,7 +126,7 @@ class _TiffReader:
             series.keyframe.parent.filehandle.open()
             yield series
 
-    def _open_samples(self, series_index: int, page_index: int) -> Raster:
+    def _open_samples(self, series_index: int) -> Raster:
         name, series = self._name, self._series[series_index]
         page = series.keyframe
         has_gdal_metadata = (
@@ -113,7 +136,7 @@ class _TiffReader:
         if is_first_page and (has_gdal_metadata or _is_better_decoded_by_gdal(page)):
             return open_dataset_raster(name)
         read_series = partial(self._read_series, series_index)
-        raster = _create_raster(name, series, read_series, self._axes[series_index], page_index)
+        raster = _create_raster(name, series, read_series, self._axes[series_index])
         return replace(raster, metadata=read_georeferencing(name)) if has_gdal_metadata else raster
 
     def _add_metadata(self, raster: Raster, series_index: int) -> Raster:
@@ -193,9 +216,8 @@ def _find_images(name: str, all_series: list[Any], options: ReadOptions) -> dict
 
 def _resolve_series_axes(name: str, series: Any, options: ReadOptions) -> str:
     # tifffile writes an (H, W, C) array of other than 3 or 4 bands as H pages of W x C pixels.
-    shape = series.shape
-    is_channels_last = series.axes == "QYX" and shape[2] < shape[0] and is_short_axis(*shape[::-1])
-    return resolve_axes(name, shape, "YXC" if is_channels_last else series.axes, options)
+    is_channels_last = series.axes == "QYX" and find_short_axis(series.shape) == 2
+    return resolve_axes(name, series.shape, "YXC" if is_channels_last else series.axes, options)
 
 
 def _get_page_shape(series: Any) -> tuple[int, int]:
@@ -205,7 +227,8 @@ def _get_page_shape(series: Any) -> tuple[int, int]:
 def _is_thumbnail(series: Any, largest: Any) -> bool:
     """Return whether `series` is a pyramid level, a thumbnail or a slide's label."""
     (height, width), (full_height, full_width) = map(_get_page_shape, (series, largest))
-    scale, tolerance = width / full_width, 1 + full_height / full_width
+    scale = width / full_width
+    tolerance = 1 + full_height / full_width  # the height's error if both sides were rounded
     is_scaled_copy = scale < 0.6 and abs(height - scale * full_height) <= tolerance
     return series.keyframe.is_reduced or is_scaled_copy or series.name.lower() in _SLIDE_THUMBNAILS
 
@@ -230,22 +253,17 @@ def _check_complete(name: str, pages: list[Any]) -> None:
             )
 
 
-def _create_raster(name: str, series: Any, read_series: Any, axes: str, page_index: int) -> Raster:
+def _create_raster(name: str, series: Any, read_series: Callable[[], Any], axes: str) -> Raster:
     page = series.keyframe
     if page.photometric not in _COLOR_MODELS or page.dtype is None:
         kind = getattr(page.photometric, "name", page.photometric)
         raise ImageFileError(f"{name} has {kind} {page.dtype} samples: save it as RGB or grey")
+    array: Any = _SeriesArray(series, axes, read_series)
     if series.dataoffset is not None and page.is_memmappable:
         path, dtype = page.parent.filehandle.path, page.dtype.newbyteorder(page.parent.byteorder)
-        open_array = partial(map_array, path, dtype, series.dataoffset, series.shape)
-        chunk_sizes = {}
-    else:
-        open_array = read_series
-        height, width = page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
-        chunk_sizes = {"y": height, "x": width}
-    chunks = [chunk_sizes.get(axis, 1) for axis in axes]
-    layout = SimpleNamespace(shape=series.shape, dtype=series.dtype, chunks=chunks)
-    samples = ArraySamples(open_array, layout, axes, page_index)
+        array = MappedArray(np.memmap(path, dtype, "r", series.dataoffset, series.shape))
+    nodata = page.tags.valueof("GDAL_NODATA")
+    samples = Samples(array, axes, None if nodata is None else float(nodata))
     check_decoded_size(f"a strip or tile of {name}", (*samples.chunks, page.samplesperpixel))
 
     band_count, is_jpeg = samples.shape[2], page.compression in _JPEG_COMPRESSIONS
@@ -255,9 +273,11 @@ def _create_raster(name: str, series: Any, read_series: Any, axes: str, page_ind
         alpha_band = 3  # OpenCV omits the tag
     palette = None
     # With several channels, a palette is only the display colour of the first.
-    if page.photometric == PHOTOMETRIC.PALETTE and band_count - (alpha_band is not None) == 1:
+    color_band_count = band_count if alpha_band is None else band_count - 1
+    if page.photometric == PHOTOMETRIC.PALETTE and color_band_count == 1:
         # The standard specifies 16-bit entries; some writers store 8-bit ones.
-        palette = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+        entries = page.colormap.T
+        palette = (entries >> 8 if entries.max() > 255 else entries).astype(np.uint8)
     color_model = _COLOR_MODELS[page.photometric]
     is_packed = page.dtype.kind in "iu" and page.bitspersample in range(8 * page.dtype.itemsize)
     return Raster(
@@ -266,7 +286,6 @@ def _create_raster(name: str, series: Any, read_series: Any, axes: str, page_ind
         alpha_band=alpha_band,
         bit_depth=page.bitspersample if is_packed else None,
         color_model="direct" if color_model == "ycbcr" and is_jpeg else color_model,
-        nodata=float(page.tags["GDAL_NODATA"].value) if "GDAL_NODATA" in page.tags else None,
         palette=palette,
         is_lossy=is_jpeg,
     )

@@ -1,5 +1,7 @@
 """Write label maps, float maps, overlays and tables, each atomically and with a signature."""
 
+import csv
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,12 +21,13 @@ from .geospatial import create_sidecars
 from .listing import InputFiles
 from .map_formats import write_npy, write_tiff, write_zarr
 from .metadata import CENTIMETRE, NO_UNIT, SpatialMetadata
-from .overwriting import OutputKind, check_replaceable, get_signature, replace_raster
+from .overwriting import OutputKind, check_replaceable, get_signature
 from .raster import check_decoded_size
 from .reading import read_metadata
+from .sidecars import find_sidecars
 
 if TYPE_CHECKING:
-    from pandas import DataFrame, Series
+    from pandas import DataFrame
 
 _ARRAY_FORMATS = {".tif": "tiff", ".tiff": "tiff", ".npy": "npy", ".zarr": "zarr"}
 OUTPUT_FORMATS: dict[OutputKind, dict[str, str]] = {
@@ -34,9 +37,8 @@ OUTPUT_FORMATS: dict[OutputKind, dict[str, str]] = {
     "anomaly": _ARRAY_FORMATS,
     "polygons": {".geojson": "geojson", ".json": "geojson", ".gpkg": "gpkg"},
 }
-_PILLOW_FORMATS = ("png", "jpeg")
 _LOSSY_SUFFIXES = (".jpg", ".jpeg", ".webp", ".avif", ".heic", ".jp2")
-_TABLE_BATCH_ROWS = 2**15
+_FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def write_labels(
@@ -114,10 +116,11 @@ def open_map_writer(
     """
     plane_ndim = 3 if kind in ("overlay", "probabilities") else 2
     file_format, dtype = get_output_format(path, kind), np.dtype(dtype)
+    uses_pillow = file_format in ("png", "jpeg")
     # Pillow compresses the image itself, and floats gain little from a higher level.
-    level = 0 if file_format in _PILLOW_FORMATS else 1 if dtype.kind == "f" else 3
-    layout = MapLayout(shape[:-plane_ndim], shape[-plane_ndim:], dtype, level)
-    if file_format in _PILLOW_FORMATS:
+    level = 1 if dtype.kind == "f" else 3
+    layout = MapLayout(shape[:-plane_ndim], shape[-plane_ndim:], dtype, 0 if uses_pillow else level)
+    if uses_pillow:
         _check_pillow_layout(path, layout)
     check_replaceable(path, kind, force)
     has_palette = kind == "labels" and layout.dtype.itemsize == 1
@@ -127,8 +130,8 @@ def open_map_writer(
     with attribute_errors(path), TemporaryFile(dir=check_directory(path)) as file:
         spool = ChunkSpool(file, layout)
         yield spool
-        sidecars = create_sidecars(path, metadata) if file_format in _PILLOW_FORMATS else {}
-        with replace_raster(path, sidecars) as temporary:
+        sidecars = create_sidecars(path, metadata) if uses_pillow else {}
+        with atomic_write(path) as temporary:
             if file_format == "tiff":
                 write_tiff(temporary, kind, spool, metadata, palette)
             elif file_format == "npy":
@@ -140,6 +143,16 @@ def open_map_writer(
                 if palette is not None:
                     image.putpalette(palette.tobytes())
                 image.save(temporary, file_format, **_get_save_options(file_format, kind, metadata))
+    _replace_sidecars(Path(path), sidecars)
+
+
+def _replace_sidecars(path: Path, contents: dict[Path, bytes]) -> None:
+    """GDAL would show an old overview instead of the new raster, and apply an old world file."""
+    for sidecar in find_sidecars(path):
+        sidecar.unlink()
+    for sidecar, content in contents.items():
+        with atomic_write(sidecar) as temporary:
+            temporary.write_bytes(content)
 
 
 def _check_pillow_layout(path: PathLike, layout: MapLayout) -> None:
@@ -169,42 +182,20 @@ def _get_save_options(
 
 
 def write_table(path: PathLike, table: DataFrame, force: bool = False) -> None:
-    """Write a CSV file whose text stays text in a spreadsheet, with floats to 10 digits.
-
-    A row is one call of `str.format`, which is several times faster than `DataFrame.to_csv`.
-    """
+    """Write a CSV file whose text stays text in a spreadsheet, with floats to 10 digits."""
     check_replaceable(path, "objects" if "object" in table else "table", force)
-    columns, fields = zip(*(_prepare_column(table[name]) for name in table), strict=True)
-    row_format = ",".join(fields) + "\n"
-    texts = (text for column in columns if column.dtype == object for text in dict.fromkeys(column))
-    encoding = "ascii" if all(map(str.isascii, texts)) else "utf-8-sig"  # Excel needs the mark
-    with (
-        atomic_write(path) as temporary,
-        open(temporary, "w", encoding=encoding, errors="backslashreplace", newline="") as file,
-    ):
-        file.write(",".join(map(_quote_text, table.columns)) + "\n")
-        for start in range(0, len(table), _TABLE_BATCH_ROWS):
-            batch = (column[start : start + _TABLE_BATCH_ROWS].tolist() for column in columns)
-            file.writelines(map(row_format.format, *batch, strict=True))
+    cells = table.map(_format_cell, na_action="ignore")
+    text = cells.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    encoding = "ascii" if text.isascii() else "utf-8-sig"  # Excel needs the byte-order mark
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(text.encode(encoding, "backslashreplace"))
 
 
-def _prepare_column(column: Series) -> tuple[Array, str]:
-    """Return the values of `column`, and their format field. A missing value is an empty cell."""
-    field = "{:.10}" if column.dtype.kind == "f" else "{}"
-    is_numeric = column.dtype.kind in "fiub"
-    if is_numeric and not column.hasnans:
-        return column.to_numpy(), field
-    codes, values = column.factorize()  # the code of a missing value is -1
-    cells = [*map(field.format if is_numeric else _quote_text, values), ""]
-    return np.array(cells, object)[codes], "{}"
-
-
-def _quote_text(value: object) -> str:
-    text = str(value)
+def _format_cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.10}")
     # A leading apostrophe keeps a spreadsheet from evaluating a cell as a formula.
-    if text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@")):
-        text = f"'{text}"
-    return '"' + text.replace('"', '""') + '"'
+    return f"'{value}" if isinstance(value, str) and _FORMULA_START.match(value) else value
 
 
 def get_output_format(path: PathLike, kind: OutputKind) -> str:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._core.arrays import Array, as_contiguous
 from .._core.jit import inner, nonallocating
 from .._core.threads import run_by_size
-from .._core.validation import ParameterError
+from .._core.validation import ParameterError, check_numeric
 
 _CONJUGATE_SIGNS = np.array([1, -1, -1, -1], np.int8)
 # e_a e_b = sum over c of STRUCTURE_CONSTANTS[a, b, c] e_c, for the units e = (1, i, j, k).
@@ -27,14 +27,13 @@ def validate_quaternions(
     If the other `axes` are named, the array must have them, and be finite and non-empty.
     """
     array = np.asarray(values)
-    if array.dtype.kind not in "fiub":
-        raise TypeError(f"{name} must be real numbers, not {array.dtype}")
+    check_numeric(name, array.dtype)
     if array.shape[-1:] != (4,) or (axes and array.ndim != len(axes) + 1):
         expected = ", ".join(axes or ("...",))
         raise ParameterError(name, f"must have the shape ({expected}, 4), not {array.shape}")
     if axes and array.size == 0:
         raise ParameterError(name, f"is empty: its shape is {array.shape}")
-    if axes and np.count_nonzero(np.isfinite(array)) < array.size:
+    if axes and not np.isfinite(array).all():
         raise ParameterError(name, "has NaN or infinite values")
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
 

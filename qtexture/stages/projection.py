@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, as_contiguous
-from .._core.validation import ParameterError, check_choice
+from .._core.validation import ParameterError, check_choice, check_numeric
 from ..quaternion.algebra import STRUCTURE_CONSTANTS, conjugate, validate_quaternions
 from .correlation import correlate_directly
 from .fourier import correlate_by_fourier
@@ -54,8 +54,7 @@ def project(image: ArrayLike, basis: ArrayLike, path: str = "auto") -> Array:
     """
     check_choice("path", path, ("auto", "direct", "fourier"))
     image, basis = np.asarray(image), validate_quaternions("basis", basis, ("d", "w", "w"))
-    if image.dtype.kind not in "fiub":
-        raise TypeError(f"image must be real numbers, not {image.dtype}")
+    check_numeric("image", image.dtype)
     if image.ndim != 3 or image.shape[2] != 3 or image.size == 0:
         raise ParameterError("image", f"must have the shape (H, W, 3), not {image.shape}")
     if basis.shape[1] != basis.shape[2]:

@@ -24,6 +24,8 @@ from .sources import ImageSource, read_windows
 _SURVEY_PROBE_COUNT, _SURVEY_PROBE_SIDE = 1024, 64
 _MAX_ROUNDS = 6  # a mostly masked image needs several to collect enough probes
 _LAGS = (1, 2, 4, 8)
+_COLOR_WEIGHT, _CONTRAST_WEIGHT = 5, 0.25
+_CONTRAST_FLOOR = 0.007  # about two 8-bit levels
 _SCAN_SIDE = 1024
 
 
@@ -67,7 +69,7 @@ def read_probes(
 def _draw_jittered_windows(
     shape: tuple[int, int], count: int, side: int, rng: np.random.Generator
 ) -> list[Window]:
-    """Draw one window in each cell of a grid. Those of a row share a file's strips."""
+    """Draw one window in each rectangle of a grid. Those of a row share a file's strips."""
     spacing = max(side, np.sqrt(shape[0] * shape[1] / count))
     row_count, column_count = (int(np.clip(round(size / spacing), 1, count)) for size in shape)
     ys = (np.arange(row_count) + rng.random(row_count)) * shape[0] / row_count
@@ -77,10 +79,12 @@ def _draw_jittered_windows(
 
 def centre_window(centre: tuple[float, float], side: int, shape: tuple[int, int]) -> Window:
     """Return the square of `side` pixels around `centre`, shifted and clipped to lie in `shape`."""
-    top, left = (
-        int(max(min(at - side / 2, size - side), 0)) for at, size in zip(centre, shape, strict=True)
-    )
-    return slice(top, min(top + side, shape[0])), slice(left, min(left + side, shape[1]))
+
+    def get_span(position: float, size: int) -> slice:
+        start = int(max(min(position - side / 2, size - side), 0))
+        return slice(start, min(start + side, size))
+
+    return get_span(centre[0], shape[0]), get_span(centre[1], shape[1])
 
 
 def select_varied_windows(
@@ -90,36 +94,43 @@ def select_varied_windows(
     side: int,
     rng: np.random.Generator,
 ) -> tuple[list[Window], Array]:
-    """Return up to `count` windows that hold every texture, and the area that each stands for.
+    """Return up to `count` windows that hold every texture, and each one's fraction of the area.
 
     `transform` converts a probe to (h, w, D) values with a range of about 1.
     """
     windows, probes = read_probes(source, _SURVEY_PROBE_COUNT, _SURVEY_PROBE_SIDE, rng)
-    # A sliver at the edge of a mask is unlike any other probe, but is no texture of its own.
-    sizes = np.array([1 if p.valid_mask is None else p.valid_mask.mean() for p in probes])
-    candidates = np.flatnonzero(sizes >= sizes.max() / 2)
-    values = np.stack([transform(probes[index]) for index in candidates])
-    quarters = [
-        part for half in np.array_split(values, 2, 1) for part in np.array_split(half, 2, 2)
-    ]
-    features = np.stack([_compute_probe_features(quarter) for quarter in quarters], axis=1)
-    means = features.mean(axis=1)
-    deviations = features - means[:, None]
+    # A probe with few valid pixels, at the edge of a mask, would form a cluster of its own.
+    fractions = np.array([1 if p.valid_mask is None else p.valid_mask.mean() for p in probes])
+    candidates = np.flatnonzero(fractions >= fractions.max() / 2)
+    points, variations = _embed_probes(np.stack([transform(probes[index]) for index in candidates]))
 
-    # Whiten by the variation within probes, or one common and uneven texture takes every cluster.
-    spreads = (deviations**2).sum(axis=(1, 2))
-    within = np.concatenate(deviations[spreads <= np.quantile(spreads, 0.7)])  # not across a border
-    variances, axes = np.linalg.eigh(within.T @ within / len(within))
-    whitener = axes / np.sqrt(abs(variances) + 0.02 * variances.mean() + 1e-9)
-    points, variation = means @ whitener, ((deviations @ whitener) ** 2).sum(axis=2).mean(axis=1)
-    distances = ((points - kmeans(points, count, rng, restarts=4)[:, None]) ** 2).sum(axis=2)
-    chosen, counts = np.unique(
-        (distances + variation).argmin(1)[distances.argmin(0)], return_counts=True
-    )
+    centroids = kmeans(points, count, rng, restarts=4)
+    distances = ((points - centroids[:, None]) ** 2).sum(axis=2)  # (clusters, probes)
+    representatives = (distances + variations).argmin(axis=1)  # typical and uniform probes
+    chosen, counts = np.unique(representatives[distances.argmin(axis=0)], return_counts=True)
     centres = [
         [(span.start + span.stop) / 2 for span in windows[index]] for index in candidates[chosen]
     ]
     return [centre_window((y, x), side, source.shape) for y, x in centres], counts / counts.sum()
+
+
+def _embed_probes(values: Array) -> tuple[Array, Array]:
+    """Return the features of (N, h, w, D) probes, and their variance over each probe's quarters.
+
+    The features are whitened by the variation within probes. Otherwise one common and uneven
+    texture would take every cluster.
+    """
+    halves = np.array_split(values, 2, axis=1)
+    quarters = [part for half in halves for part in np.array_split(half, 2, axis=2)]
+    features = np.stack([_compute_probe_features(quarter) for quarter in quarters], axis=1)
+    means = features.mean(axis=1)
+    deviations = features - means[:, None]
+    spreads = (deviations**2).sum(axis=(1, 2))
+    is_uniform = spreads <= np.quantile(spreads, 0.7)  # the others may lie across a border
+    within = np.concatenate(deviations[is_uniform])
+    variances, axes = np.linalg.eigh(within.T @ within / len(within))
+    whitener = axes / np.sqrt(abs(variances) + 0.02 * variances.mean() + 1e-9)
+    return means @ whitener, ((deviations @ whitener) ** 2).sum(axis=2).mean(axis=1)
 
 
 def _compute_probe_features(values: Array) -> Array:
@@ -133,5 +144,6 @@ def _compute_probe_features(values: Array) -> Array:
             ((head, head), (tail, tail)),
             ((head, tail), (tail, head)),
         ]:
-            contrasts.append(np.log(abs(grey[:, *first] - grey[:, *second]).mean((1, 2)) + 0.007))
-    return np.column_stack([5 * values.mean(axis=(1, 2)), *np.divide(contrasts, 4)])
+            contrast = abs(grey[:, *first] - grey[:, *second]).mean(axis=(1, 2))
+            contrasts.append(_CONTRAST_WEIGHT * np.log(contrast + _CONTRAST_FLOOR))
+    return np.column_stack([_COLOR_WEIGHT * values.mean(axis=(1, 2)), *contrasts])

@@ -11,7 +11,7 @@ from .._core import preprocessing
 from .._core.arrays import Array
 from .._core.preprocessing import MaskedImage
 from .._core.threads import map_parallel
-from .._core.validation import ParameterError, check_pixel_size, check_shape
+from .._core.validation import ParameterError, check_numeric, check_pixel_size, check_shape
 from .._core.windows import (
     Window,
     get_absolute_window,
@@ -27,13 +27,16 @@ _METADATA_NAMES = "pixel_size", "channel_names", "bit_depth"
 class ImageSource(Protocol):
     """An image that is read a window at a time.
 
-    It may also have `chunks`, the (height, width) of the units in which it is decoded, and the
-    metadata `pixel_size` (height and width in metres), `channel_names` and `bit_depth`.
+    It may also have `pixel_size` (height and width in metres), `channel_names` and `bit_depth`.
     """
 
     @property
     def shape(self) -> tuple[int, int]:
         """(H, W)."""
+
+    @property
+    def chunks(self) -> tuple[int, int]:
+        """The height and width of the units in which it is decoded."""
 
     @property
     def channel_count(self) -> int:
@@ -66,7 +69,9 @@ class ArraySource:
 
     @property
     def chunks(self) -> tuple[int, int]:
-        return self._select_spatial(getattr(self.array, "chunks", (1, 1, 1)))
+        # Dask's `chunks` lists the size of every chunk, and its `chunksize` is the largest.
+        sizes = getattr(self.array, "chunksize", None) or getattr(self.array, "chunks", (1, 1, 1))
+        return self._select_spatial(sizes)
 
     @property
     def channel_count(self) -> int:
@@ -95,9 +100,8 @@ class ArraySource:
     def convert(self, values: Any, mask: Any = None) -> MaskedImage:
         """Convert the result of `select` to a `MaskedImage`."""
         values, axis = np.asarray(values), self.channel_axis
-        image = MaskedImage(
-            values[..., None] if axis is None else np.moveaxis(values, axis, -1), None
-        )
+        values = values[..., None] if axis is None else np.moveaxis(values, axis, -1)
+        image = MaskedImage(values, None)
         if self.is_validated:
             return image.apply_mask(mask)
         return preprocessing.validate_image(
@@ -126,7 +130,7 @@ class _SourceView:
 
     @property
     def chunks(self) -> tuple[int, int]:
-        return getattr(self.source, "chunks", (1, 1))
+        return self.source.chunks
 
     @property
     def channel_count(self) -> int:
@@ -139,9 +143,9 @@ class _SourceView:
     def read(self, window: Window | None = None) -> MaskedImage:
         window = get_absolute_window(window or get_full_window(self.shape), self.window)
         image = self.source.read(window)
-        return (
-            image if self.mask is None else preprocessing.validate_image(image, self.mask[window])
-        )
+        if self.mask is None:
+            return image
+        return preprocessing.validate_image(image, self.mask[window])
 
 
 def get_metadata(source: ImageSource) -> dict[str, Any]:
@@ -183,10 +187,10 @@ def crop_source(source: ImageSource, window: Window) -> ImageSource:
 
 def load_source(source: ImageSource) -> ArraySource:
     """Read the whole of `source` into memory."""
-    return replace(wrap_validated(source.read()), **get_metadata(source))
+    return replace(_wrap_validated(source.read()), **get_metadata(source))
 
 
-def wrap_validated(image: MaskedImage) -> ArraySource:
+def _wrap_validated(image: MaskedImage) -> ArraySource:
     """Return a source over a result of `validate_image`, which is not checked again."""
     return ArraySource(image.values, 2, image.valid_mask, is_validated=True)
 
@@ -206,13 +210,12 @@ def as_source(
         check_shape("mask", mask.shape, image.shape)
         return _SourceView(image, get_full_window(image.shape), mask, **get_metadata(image))
     if not preprocessing.is_lazy(image):
-        return wrap_validated(preprocessing.validate_image(image, mask, channel_axis, alpha))
+        return _wrap_validated(preprocessing.validate_image(image, mask, channel_axis, alpha))
 
     array = _unwrap_xarray(image)
     if np.isnan(array.shape).any():
         raise ParameterError("image", "has chunks of unknown size: call compute_chunk_sizes()")
-    if array.dtype.kind not in "fiub":
-        raise TypeError(f"image must be an array of numbers, not {array.dtype}")
+    check_numeric("image", array.dtype)
     source = ArraySource(array, preprocessing.resolve_channel_axis(array.shape, channel_axis), mask)
     if mask is not None:
         check_shape("mask", mask.shape, source.shape)
@@ -237,7 +240,7 @@ def read_windows(source: ImageSource, windows: Sequence[Window]) -> list[MaskedI
 
         return [source.convert(*pair) for pair in dask.compute(*map(source.select, windows))]
 
-    chunk_height, chunk_width = getattr(source, "chunks", (1, 1))
+    chunk_height, chunk_width = source.chunks
     groups = defaultdict(list)
     for index, (rows, columns) in enumerate(windows):
         groups[rows.start // chunk_height, columns.start // chunk_width].append(index)

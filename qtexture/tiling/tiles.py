@@ -162,8 +162,8 @@ def choose_tile_size(predictor: Predictor) -> int:
 def _choose_tile_shape(source: ImageSource, tile_size: int) -> tuple[int, int]:
     """A compressed strip is decoded at the file's full width, so its tiles are low and wide."""
     side = round_up(tile_size, CHUNK_SIZE)
-    chunk_height, chunk_width = chunks = getattr(source, "chunks", (1, 1))
-    if max(chunks) <= _MAX_CHUNK_ASPECT_RATIO * max(side, min(chunks)):
+    chunk_height, chunk_width = source.chunks
+    if max(source.chunks) <= _MAX_CHUNK_ASPECT_RATIO * max(side, min(source.chunks)):
         return side, side
     short_side = round_up(side // 2, CHUNK_SIZE)
     long_side = round_up(side**2 // short_side, CHUNK_SIZE)

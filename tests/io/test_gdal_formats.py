@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 import scipy.io
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from rasterio.control import GroundControlPoint
@@ -52,6 +53,32 @@ def test_hdf5_dataset_has_channels_first_or_last(tmp_path, values):
     expected = RGB if values.ndim == 3 else GRAY
     for name in "a.h5", "a.h5/volume/data":
         assert_array_equal(open_raster(tmp_path / name).read(WINDOW).values, expected[WINDOW])
+
+
+@pytest.mark.parametrize("channel_axis", range(3))
+@pytest.mark.parametrize("name", ["a.h5", "a.npy", "a.zarr"])
+def test_bands_are_selected_along_any_axis(tmp_path, name, channel_axis):
+    values = np.asfortranarray(np.moveaxis(RGB, 2, channel_axis))
+    if name == "a.h5":
+        with pytest.importorskip("h5py").File(tmp_path / name, "w") as file:
+            file["data"] = values
+    else:
+        (np.save if name == "a.npy" else zarr.save)(tmp_path / name, values)
+    raster = open_raster(tmp_path / name, ReadOptions(bands=[3, 1, 3], channel_axis=channel_axis))
+    assert_array_equal(raster.read(WINDOW).values, RGB[WINDOW][..., [2, 0, 2]])
+
+
+def test_vrt_bands_may_differ_in_type(tmp_path):
+    write_gdal(tmp_path / "a.tif", GRAY)
+    bands = "".join(
+        f'<VRTRasterBand dataType="{data_type}" band="{band}"><SimpleSource>'
+        '<SourceFilename relativeToVRT="1">a.tif</SourceFilename></SimpleSource></VRTRasterBand>'
+        for band, data_type in enumerate(["Byte", "UInt16", "Byte"], 1)
+    )
+    document = f'<VRTDataset rasterXSize="50" rasterYSize="40">{bands}</VRTDataset>'
+    (tmp_path / "a.vrt").write_text(document)
+    values = open_raster(tmp_path / "a.vrt").read().values
+    assert_array_equal(values, GRAY.repeat(3, axis=2).astype("u2"), strict=True)
 
 
 def test_one_of_several_hdf5_datasets_is_named_in_the_path(tmp_path):

@@ -270,3 +270,24 @@ def test_polygons_of_a_stack_read_back_on_their_pages(tmp_path, stack):
 def test_open_raster_still_requires_a_page(tmp_path, stack):
     with pytest.raises(ValueError, match="stack of 6 pages"):
         open_raster(tmp_path / "stack.tif")
+
+
+def test_nodata_in_a_marker_stack_is_no_class(tmp_path, stack):
+    values, tags = np.where(MARKERS, MARKERS, 255).astype("u1"), [(42113, "s", 0, "255", True)]
+    tifffile.imwrite(tmp_path / "a.tif", values, extratags=tags)
+    assert_array_equal(read_all_pages(tmp_path / "a.tif", stack), MARKERS)
+
+
+def test_planar_color_mask_serves_each_of_three_pages(tmp_path):
+    write_imagej(tmp_path / "stack.tif", PAGES[:3], "ZYX")
+    stack, red = open_stack(tmp_path / "stack.tif"), MARKERS[0] * np.uint8([[[255]], [[0]], [[0]]])
+    tifffile.imwrite(tmp_path / "a.tif", red, photometric="rgb", planarconfig="separate")
+    mask = open_mask(tmp_path / "a.tif", stack).select_page(stack.select_page(2))
+    assert_array_equal(mask[WINDOW], MARKERS[0] > 0)
+
+
+def test_truncated_frame_of_an_animation_names_the_file(tmp_path):
+    write_animation(tmp_path / "a.png")
+    (tmp_path / "a.png").write_bytes((tmp_path / "a.png").read_bytes()[:-500])
+    with pytest.raises(ValueError, match="a.png is truncated"):
+        open_stack(tmp_path / "a.png").select_page(6)

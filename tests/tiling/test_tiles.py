@@ -71,8 +71,17 @@ def test_alpha_is_decided_once_for_all_windows(wrap):
     assert_array_equal(source.read().valid_mask, MASK)
 
 
+@every_array_type
+def test_tiles_and_windows_of_a_masked_source_equal_the_array(wrap):
+    source, predictor = as_source(as_source(wrap(IMAGE)), MASK), MaximumPredictor()
+    assert plan_tiles(source, predictor, tile_size=512) == [np.s_[0:211, 0:333]]
+    windows = [np.s_[0:40, 0:40], np.s_[30:45, 20:70]]
+    for window, image in zip(windows, read_windows(source, windows), strict=True):
+        assert_array_equal(image.values, IMAGE[window])
+
+
 def test_dask_backed_xarray_is_not_computed():
-    def fail_to_compute(block):
+    def fail_to_compute(chunk):
         raise AssertionError
 
     lazy = da.zeros((64, 64, 3)).map_blocks(fail_to_compute, meta=np.empty((0, 0, 0)))
