@@ -1,7 +1,6 @@
 """Shi and Funt's Fig. 8: the first four basis vectors of a photograph, and their feature maps."""
 
 import argparse
-from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -47,16 +46,17 @@ def draw_basis(image: Array, args: argparse.Namespace) -> Result:
     grid = right.subplots(4, 2 * VECTOR_COUNT).reshape(2, 2, VECTOR_COUNT, 2)
     arrays = {"basis": trace.basis, "map": np.moveaxis(trace.feature_maps, 2, 0)}
     for panels, (kind, vectors) in zip(grid, arrays.items(), strict=True):
-        for row, index, column in product(range(2), range(VECTOR_COUNT), range(2)):
+        for row, index, column in np.ndindex(panels.shape):
             axes, part = panels[row, index, column], ("real", "imaginary")[column]
             values = get_part(vectors[index], part)
             white_level = compute_white_level(values)
-            show_image(axes, (-values if row else values) / white_level)
-            if row == 1:
+            is_negative = row == 1
+            show_image(axes, (-values if is_negative else values) / white_level)
+            if is_negative:
                 axes.set_xlabel(f"white is {white_level:.2g}", fontsize=8)
             if index == column == 0:
-                axes.set_ylabel(f"{kind} {'+−'[row]}")
-            if kind == "basis" and row == 0:
+                axes.set_ylabel(f"{kind} {'−' if is_negative else '+'}")
+            if kind == "basis" and not is_negative:
                 heading = "" if column else f"Vector {index + 1}: {fractions[index]:.1%}\n"
                 axes.set_title(heading + part)
     right.suptitle("Basis vectors with their shares of the variance, and their feature maps")

@@ -28,9 +28,8 @@ def main(argv: list[str] | None = None) -> None:
     size = 10.4, 2.35 * len(args.alike)
     figure, grid = plt.subplots(len(args.alike), 5, figsize=size, squeeze=False)
     rows = []
-    for (source, contrast, colour, result, texture_result), alike in zip(
-        grid, args.alike, strict=True
-    ):
+    for panels, alike in zip(grid, args.alike, strict=True):
+        source, contrast, colour, result, texture_result = panels
         mosaic = generate_granite_mosaic(alike, args.seed)
         with report_input_errors(parser):
             trace = schettini_pessina.trace(mosaic.image, **options)

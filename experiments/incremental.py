@@ -19,9 +19,9 @@ from experiments.common.timing import describe_hardware
 from experiments.datasets.photographs import PHOTOGRAPHS, load_photograph
 from qtexture._core.arrays import Array
 from qtexture._core.threads import limit_blas_threads
+from qtexture.methods.shi_funt import BATCH_SIZE
 from qtexture.stages.windows import extract_quaternion_windows
 
-CHUNK_SIZE = 64  # windows per call of `partial_fit`
 # Each panel's title and unit, and the label and column of its solid and dashed curves.
 type Panels = dict[tuple[str, str], dict[str, str]]
 ANGLE_PANELS: Panels = {
@@ -55,7 +55,8 @@ def main(argv: list[str] | None = None) -> None:
             for samples in args.samples
         )
     parameters = get_option_values(args)
-    angles, costs = (table.filter(regex=f"rank|samples|{units}") for units in ("degrees", "_m[sb]"))
+    angles = table.filter(regex="rank|samples|_degrees")
+    costs = table.filter(regex="rank|samples|_ms|_mb")
     save_result(draw_curves(angles, ANGLE_PANELS), angles, args.out, "incremental", parameters)
     figure = draw_curves(costs, COST_PANELS)
     figure.supxlabel(describe_hardware(), fontsize=7, color="0.35")
@@ -70,10 +71,9 @@ def compare_fits(image: Array, corners: Array, window: int, rank: int) -> dict[s
 
     def fit_incremental(corners: Array) -> Array:
         model = qt.IncrementalQPCA(rank)
-        for start in range(0, len(corners), CHUNK_SIZE):
-            model.partial_fit(
-                extract_quaternion_windows(image, corners[start : start + CHUNK_SIZE], window)
-            )
+        for start in range(0, len(corners), BATCH_SIZE):
+            batch = corners[start : start + BATCH_SIZE]
+            model.partial_fit(extract_quaternion_windows(image, batch, window))
         return model.components_
 
     row: dict[str, float] = {"rank": rank, "samples": len(corners)}
@@ -105,9 +105,8 @@ def draw_curves(table: pd.DataFrame, panels: Panels) -> Figure:
         for (name, column), style in zip(curves.items(), ("-", "--"), strict=True):
             axes.plot([], [], style, color="0.3", label=name)
             axes.set_prop_cycle(color=COLOURS)
-            lines = axes.plot(
-                table.pivot(index="samples", columns="rank", values=column), "o" + style
-            )
+            by_rank = table.pivot(index="samples", columns="rank", values=column)
+            lines = axes.plot(by_rank, "o" + style)
         axes.set(title=title, xlabel="training windows", ylabel=unit, yscale="log")
         set_log_ticks(axes, list(table["samples"].unique()))
         axes.grid(True)

@@ -130,7 +130,7 @@ def check_killed_run(image: Path, directory: Path) -> bool:
 
 @contextmanager
 def start_segment(image: Path, labels: Path, *options: object, check: bool = True) -> Iterator[Any]:
-    """Start `qtexture segment` in a subprocess, and wait for it after the block."""
+    """Start `qtexture segment` in a subprocess, and wait for it when the context exits."""
     arguments = [sys.executable, "-m", "qtexture", "segment", image, "-o", labels, *options]
     with TemporaryFile("w+") as log:
         with psutil.Popen(list(map(str, arguments)), stderr=log, cwd=ROOT) as process:
@@ -200,7 +200,7 @@ def write_report(tables: dict[str, pd.DataFrame], output_directory: Path, name: 
     seams = tables["seams"].drop(columns="seed").set_index("tile").map("{:.4%}".format)
     is_full = "failures" in tables
     command = "python -m experiments.large_images" + (" --full" if is_full else "")
-    blocks: list[str | pd.DataFrame] = [
+    parts: list[str | pd.DataFrame] = [
         f"`{command}` on {describe_hardware()}.",
         f"`qtexture segment` on a JPEG-tiled BigTIFF of {CLASS_COUNT} generated textures in "
         f"patches {PATCH_SIZE} pixels wide, with the number of classes unknown. Times are for the "
@@ -215,9 +215,9 @@ def write_report(tables: dict[str, pd.DataFrame], output_directory: Path, name: 
     ]
     if is_full:
         failures = tables["failures"].drop(columns="seed")
-        blocks += ["## Failures", failures.replace({True: "yes", False: "no"})]
+        parts += ["## Failures", failures.replace({True: "yes", False: "no"})]
     title = "Images larger than memory" if is_full else "Images larger than memory: a small trial"
-    save_markdown(output_directory / f"{name}.md", title, *blocks)
+    save_markdown(output_directory / f"{name}.md", title, *parts)
 
 
 if __name__ == "__main__":

@@ -93,13 +93,13 @@ def format_duration(seconds: float) -> str:
 
 
 def format_stages(seconds: pd.DataFrame) -> pd.DataFrame:
-    def format_cell(stage: str, column: str) -> str:
+    def format_time(stage: str, column: str) -> str:
         value = seconds.loc[stage, column]
         share = f" ({value / seconds.loc['total', column]:.0%})" if stage in STAGES else ""
         return format_duration(value) + share
 
     def format_row(name: str, stage: str, columns: Iterable[str]) -> dict[str, str]:
-        return {"stage": name} | {column: format_cell(stage, column) for column in columns}
+        return {"stage": name} | {column: format_time(stage, column) for column in columns}
 
     incremental_columns, batch_columns = seconds.columns[:2], seconds.columns[2:]
     rows = [

@@ -17,6 +17,7 @@ def compute_variance_fractions(trace: Trace) -> Array:
 
 def compute_largest_angle(first: Array, second: Array) -> float:
     """Return the largest principal angle, in degrees, between two (d, ..., 4) bases' spans."""
+    # A quaternion vector spans four real ones: itself times 1, i, j and k.
     spans = (
         qt.hamilton(basis.reshape(len(basis), 1, -1, 4), np.eye(4)[:, None])
         for basis in (first, second)

@@ -76,11 +76,10 @@ def _install(extras: Sequence[str], create: bool) -> None:
             link.unlink()
         subprocess.run([sys.executable, "-m", "venv", str(VENV)], check=True)
     target = f".[{','.join(extras)}]"
-    for module in (
-        ["pip", "install", *reinstall_flags, "-c", CONSTRAINTS.name, "-e", target],
-        ["experiments.common.bootstrap", *extras],
-    ):
-        subprocess.run([str(VENV_PYTHON), "-m", *module], cwd=ROOT, check=True)
+    install = ["pip", "install", *reinstall_flags, "-c", CONSTRAINTS.name, "-e", target]
+    verify = ["experiments.common.bootstrap", *extras]
+    for arguments in install, verify:
+        subprocess.run([str(VENV_PYTHON), "-m", *arguments], cwd=ROOT, check=True)
     INSTALL_MARKER.unlink()
 
 

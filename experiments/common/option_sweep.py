@@ -40,8 +40,8 @@ class Sweep(NamedTuple):
 def run_sweep(sweep: Sweep, name: str, description: str | None, argv: list[str] | None) -> None:
     """Write `<name>.png` and `<name>.csv`."""
     parser = create_photograph_parser(description, ["coffee", "astronaut"], exclude=[sweep.option])
-    add, flag = partial(parser.add_argument, type=sweep.parse_value, nargs="+"), f"--{sweep.option}"
-    add("--shown", flag, default=sweep.shown_values, help="in the pictures")
+    add = partial(parser.add_argument, type=sweep.parse_value, nargs="+")
+    add("--shown", f"--{sweep.option}", default=sweep.shown_values, help="in the pictures")
     add("--values", default=sweep.measured_values, help="in the curves")
     parser.add_argument(
         "--seeds", type=parse_positive_integer, default=paper.SEED_COUNT, help="for the curves"

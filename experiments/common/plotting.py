@@ -67,7 +67,9 @@ def show_labels(axes: Axes, labels: Array, title: str = "") -> None:
     """Draw a label map. A label has the same colour in every panel, and 0 is black."""
     pairs = mpl.colormaps["tab20"](np.arange(20))[:, :3]
     palette = np.concatenate([pairs[::2], pairs[1::2]])
-    show_image(axes, palette[(labels.astype(int) - 1) % 20] * (labels != 0)[..., None], title)
+    colours = palette[(labels.astype(int) - 1) % len(palette)]
+    colours[labels == 0] = 0
+    show_image(axes, colours, title)
 
 
 def show_overlay(axes: Axes, image: Array, labels: Array, title: str = "") -> dict[str, int]:

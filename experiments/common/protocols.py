@@ -42,12 +42,6 @@ def score_labels(labels: Array, sample: Sample) -> dict[str, float]:
     return means | {"found": len(np.unique(labels)), "annotators": len(scores)}
 
 
-def evaluate_markers(segment: Segmenter, sample: Sample, round_count: int = 0) -> list[float]:
-    """Return the mean IoU of `segment(image, markers=...)`, then after each corrective stroke."""
-    labels = segment(sample.image, markers=sample.markers)
-    return evaluate_corrections(segment, sample, labels, round_count)
-
-
 def evaluate_corrections(
     segment: Segmenter, sample: Sample, labels: Array, round_count: int = CORRECTION_ROUNDS
 ) -> list[float]:
@@ -119,8 +113,9 @@ def score_confidence(confidence: Array, is_correct: Array) -> dict[str, float]:
     calibration_error = np.abs(np.bincount(bins, confidence - is_correct)).sum() / len(bins)
     # Interpolating between distinct confidences shares the errors of tied pixels evenly.
     _, ranks, counts = np.unique(confidence, return_inverse=True, return_counts=True)
-    errors = np.cumsum(np.r_[0, np.bincount(ranks, ~is_correct)])
-    captured = np.interp(LOW_CONFIDENCE_FRACTION * len(bins), np.cumsum(np.r_[0, counts]), errors)
+    pixels = np.cumulative_sum(counts, include_initial=True)
+    errors = np.cumulative_sum(np.bincount(ranks, ~is_correct), include_initial=True)
+    captured = np.interp(LOW_CONFIDENCE_FRACTION * len(bins), pixels, errors)
     return {
         "calibration_error": float(calibration_error),
         "low_confidence_error_share": float(captured / errors[-1]) if errors[-1] else np.nan,

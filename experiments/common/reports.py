@@ -50,16 +50,16 @@ def update_csv(new_rows: pd.DataFrame, path: Path, parameters: Parameters = None
 
 def format_table(table: pd.DataFrame) -> str:
     """Return `table` as Markdown, with floats to three decimals and missing values blank."""
-    # DataFrame.to_markdown pads every column to its widest cell, and does not escape "|".
+    # DataFrame.to_markdown pads every column to its widest entry, and does not escape "|".
 
-    def format_cell(value: object) -> str:
+    def format_value(value: object) -> str:
         if pd.isna(value):
             return ""
         text = f"{value:z.3f}" if isinstance(value, float) else str(value)
         return text.replace("|", r"\|").replace("\n", " ")
 
     rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
-    return "\n".join("| " + " | ".join(map(format_cell, row)) + " |" for row in rows)
+    return "\n".join("| " + " | ".join(map(format_value, row)) + " |" for row in rows)
 
 
 def save_markdown(path: Path, title: str, *parts: str | pd.DataFrame) -> None:

@@ -1,6 +1,6 @@
 """Generated inputs on which a segmenter tends to fail: margins, small parts, many or no classes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from experiments.datasets.loading import (
     get_tuned_names,
     index_images,
 )
-from experiments.datasets.mosaics import generate_random_mosaic, generate_textures
+from experiments.datasets.mosaics import generate_textures
 from qtexture._core.arrays import Array
 
 MARGINS = [(width, fill) for fill in ("white", "black", "noisy") for width in (192, 256)]
@@ -25,7 +25,6 @@ TILE_SIDE = 128
 CHEQUERBOARD_SIDES = range(4, 11)  # in squares
 DISC_FRACTION = 0.01
 BAND_WIDTH = 16
-SMALL_SIZES = (48, 64, 96, 128, 192, 256, 384, 512)
 PROCEDURAL_TEXTURE_COUNT = 8
 
 _read_texture = cache(qt.read_image)
@@ -80,19 +79,15 @@ def add_margin(sample: Sample, width: int, fill: str) -> Sample:
     return Sample(sample.name, image, [truth])
 
 
-def generate_margin(mosaics: Sequence[Case], index: int) -> Sample:
-    """Return mosaic `index` inside one of `MARGINS`."""
-    return add_margin(mosaics[index % len(mosaics)].load(), *MARGINS[index % len(MARGINS)])
-
-
 def generate_grid(source: TextureSource, side: int, seed: int) -> Sample:
     """Return `side`² tiles of different textures. A file is reused rotated and recoloured."""
     if source.paths:
         tiles = []
         for index in np.random.default_rng(seed).permutation(side**2):
-            reuse = index // len(source)
+            reuse_count = index // len(source)
             tile = replace(source, size=TILE_SIDE).load_texture(index)
-            tiles.append(np.roll(np.rot90(tile, reuse), reuse, 2)[..., :: 1 if reuse < 3 else -1])
+            tile = np.roll(np.rot90(tile, reuse_count), reuse_count, axis=2)
+            tiles.append(tile if reuse_count < 3 else tile[..., ::-1])  # other channel orders
     else:
         tiles = generate_textures(side**2, seed, TILE_SIDE)
     image = np.vstack([np.hstack(tiles[row * side : (row + 1) * side]) for row in range(side)])
@@ -108,7 +103,8 @@ def generate_disc(source: TextureSource, seed: int) -> Sample:
 
 def generate_band(source: TextureSource, seed: int) -> Sample:
     """Return a texture crossed by a band of another, class 2, `BAND_WIDTH` pixels wide."""
-    return _fill_mask(source, abs(_get_offsets(source.size, seed)[seed % 2]) < BAND_WIDTH / 2, seed)
+    offsets = _get_offsets(source.size, seed)[seed % 2]  # horizontal and vertical in turn
+    return _fill_mask(source, abs(offsets) < BAND_WIDTH / 2, seed)
 
 
 def generate_chequerboard(source: TextureSource, side: int, seed: int) -> Sample:
@@ -121,22 +117,9 @@ def generate_single_texture(source: TextureSource, is_vignetted: bool, index: in
     """Return texture `index` as one class. A vignette takes 35% of the light at the corners."""
     image = source.load_texture(index)
     squared_radii = np.square(np.indices(image.shape[:2]) / source.size - 0.5).sum(0) * 2
-    gains = (1 - 0.35 * is_vignetted * squared_radii).astype(np.float32)
+    corner_loss = 0.35 if is_vignetted else 0
+    gains = (1 - corner_loss * squared_radii).astype(np.float32)
     return Sample(f"{index:03}", image * gains[..., None], [np.ones(gains.shape, np.int32)])
-
-
-def generate_texture_mosaic(source: TextureSource, seed: int) -> Sample:
-    """Return a mosaic of 3 to 8 of the textures."""
-    textures = [source.load_texture(index) for index in range(len(source))]
-    mosaic = generate_random_mosaic(min(3 + seed % 6, len(source)), seed, source.size, textures)
-    return Sample(f"{seed:03}", mosaic.image, [mosaic.truth])
-
-
-def generate_small_mosaic(is_single: bool, seed: int) -> Sample:
-    """Return 2 to 4 procedural textures, or one if `is_single`, at one of `SMALL_SIZES`."""
-    size = SMALL_SIZES[seed % len(SMALL_SIZES)]
-    mosaic = generate_random_mosaic(1 if is_single else 2 + seed % 3, seed, size)
-    return Sample(f"{seed:03}", mosaic.image, [mosaic.truth])
 
 
 def _get_offsets(size: int, seed: int) -> Array:

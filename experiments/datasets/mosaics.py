@@ -181,8 +181,9 @@ def _crop_at_random(texture: Array, shape: Shape, rng: np.random.Generator) -> A
 
 
 def _generate_quadrants(size: int) -> Array:
-    lower, right = np.indices((size, size)) >= size / 2
-    return (TOP_LEFT + right + 2 * lower).astype(np.int32)
+    quadrants = np.array([[TOP_LEFT, TOP_RIGHT], [BOTTOM_LEFT, BOTTOM_RIGHT]], np.int32)
+    rows, columns = 2 * np.indices((size, size)) // size
+    return quadrants[rows, columns]
 
 
 def _to_shape(size: int | Shape) -> Shape:

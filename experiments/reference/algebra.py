@@ -26,15 +26,15 @@ def project_by_fft(image: Array, basis: Array) -> Array:
 def to_complex_adjoint(vectors: Array) -> Array:
     """Rows of quaternions (N, n, 4) as the (2n, 2N) complex adjoint, a pair of columns each."""
     a, b = np.ascontiguousarray(vectors).view(complex).T
-    return np.stack([np.vstack([a, -b.conj()]), np.vstack([b, a.conj()])], 2).reshape(
-        2 * len(a), -1
-    )
+    column_pairs = np.stack([np.vstack([a, -b.conj()]), np.vstack([b, a.conj()])], axis=2)
+    return column_pairs.reshape(2 * len(a), -1)
 
 
 def compute_batch_variances(x: Array, rank: int) -> Array:
     columns = to_complex_adjoint(x - x.mean(0))
     top = len(columns) - 2 * rank, len(columns) - 1
-    return linalg.eigh(columns @ columns.conj().T, subset_by_index=top)[0][::-2] / (len(x) - 1)
+    values, _ = linalg.eigh(columns @ columns.conj().T, subset_by_index=top)
+    return values[::-2] / (len(x) - 1)  # the adjoint has each eigenvalue twice
 
 
 def compute_incremental_variances(x: Array, rank: int) -> Array:
@@ -47,9 +47,8 @@ def compute_incremental_variances(x: Array, rank: int) -> Array:
         residual = offset - basis @ g
         gamma = np.linalg.norm(residual[:, 0])
         z = np.vstack([g, gamma * np.eye(2)])
-        d = np.diag(np.append(values, (0, 0))) * sample_count / (
-            sample_count + 1
-        ) + z @ z.conj().T * (sample_count / (sample_count + 1) ** 2)
+        weight = sample_count / (sample_count + 1)
+        d = weight * (np.diag(np.append(values, (0, 0))) + z @ z.conj().T / (sample_count + 1))
         values, rotation = np.linalg.eigh(d)
         values = values[-2 * rank :]
         basis = np.hstack([basis, residual / (gamma or 1)]) @ rotation[:, -2 * rank :]

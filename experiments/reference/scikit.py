@@ -60,7 +60,6 @@ def _upsample(labels: Array, image: Array) -> Array:
 
 
 def _cluster(features: Array, n_classes: int, random_state: int) -> Array:
-    model = KMeans(n_classes, random_state=random_state)
-    return (
-        model.fit_predict(features.reshape(-1, features.shape[-1])).reshape(features.shape[:2]) + 1
-    )
+    points = features.reshape(-1, features.shape[-1])
+    labels = KMeans(n_classes, random_state=random_state).fit_predict(points)
+    return labels.reshape(features.shape[:2]) + 1

@@ -72,7 +72,8 @@ def merge_clusters(points: Array, labels: Array, threshold: float = 8.5) -> Arra
     """Merge clusters by Eq. 10, from each one's count, sum and scatter matrix."""
     extended = np.column_stack([np.ones(len(points)), points])
     label_ids = np.flatnonzero(np.bincount(labels))
-    moments = np.array([(part := extended[labels == k]).T @ part for k in label_ids])
+    clusters = (extended[labels == k] for k in label_ids)
+    moments = np.array([cluster.T @ cluster for cluster in clusters])
     ridge = (1e-6 * points.var(axis=0).mean() + 1e-12) * np.eye(points.shape[1])
     target = np.arange(label_ids[-1] + 1)
     while len(label_ids) > 1:
@@ -98,10 +99,6 @@ def clean_boundaries(labels: Array, window: int) -> Array:
     if len(label_ids) < 3:
         return labels
     options: dict[str, Any] = {"normalize": False, "borderType": cv2.BORDER_CONSTANT}
-    counts = np.array(
-        [
-            cv2.boxFilter((labels == k).view(np.uint8), cv2.CV_16U, size, **options)
-            for k in label_ids
-        ]
-    )
+    indicators = ((labels == k).view(np.uint8) for k in label_ids)
+    counts = np.array([cv2.boxFilter(each, cv2.CV_16U, size, **options) for each in indicators])
     return np.where((counts > 0).sum(axis=0) >= 3, label_ids[counts.argmax(axis=0)], labels)

@@ -1,4 +1,4 @@
-"""The estimate of `qt.cross_validate`, beside the accuracies that it stands for."""
+"""The estimate of `qt.cross_validate`, beside the accuracies that it estimates."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

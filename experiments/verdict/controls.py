@@ -34,7 +34,8 @@ def compute_real_pca_features(image: Array, corners: Array) -> Array:
     centred, size = samples - samples.mean(axis=0), samples.shape[1]
     vectors = linalg.eigh(centred.T @ centred, subset_by_index=(size - 4, size - 1))[1]
     flipped = vectors.reshape(WINDOW, WINDOW, 3, 4)[::-1, ::-1]
-    padded = np.pad(image, [(WINDOW // 2,) * 2] * 2 + [(0, 0)], "reflect")
+    margins = WINDOW // 2, WINDOW // 2
+    padded = np.pad(image, [margins, margins, (0, 0)], "reflect")
     return signal.fftconvolve(padded[..., None], flipped, "valid", axes=(0, 1)).sum(axis=2)
 
 

@@ -42,5 +42,6 @@ def find_merge_rank(
         targets = apply_merges(np.arange(overlaps.shape[1]), merges[:step])
         main_classes = (overlaps @ np.eye(len(targets))[targets]).argmax(axis=1)
         if main_classes[first] != main_classes[second]:
-            rank = 1 + SHADOW - len(set(main_classes[1:]))
+            merged_count = SHADOW - len(set(main_classes[1:]))  # the regions are 1 to SHADOW
+            rank = merged_count + 1
     return rank

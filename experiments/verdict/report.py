@@ -1,5 +1,6 @@
 """The verdict's page and figure."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -180,11 +181,11 @@ def _describe_onsets(points: pd.DataFrame) -> Iterator[str]:
 
 
 def _format_variants(points: pd.DataFrame) -> pd.DataFrame:
-    rows: dict[str, dict[str, str]] = {}
+    medians: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for sweep in ("features", "components", "n_clusters", "merge", "sampling", "method"):
         for condition, table in pivot_sweep(points, sweep).items():
-            family = condition.rpartition(", ")[0]
+            family = condition.rpartition(", ")[0]  # without "unknown" or "given"
             for setting, median in table.median().items():
-                row = rows.setdefault(f"{sweep}: {setting}", {})
-                row[family] = f"{row.get(family, '')} / {median:.2f}".removeprefix(" / ")
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("variant").reset_index()
+                medians[f"{sweep}: {setting}"][family].append(f"{median:.2f}")
+    table = pd.DataFrame.from_dict(medians, orient="index").map(" / ".join, na_action="ignore")
+    return table.rename_axis("variant").reset_index()

@@ -87,11 +87,11 @@ def _check_size(path: PathLike, byte_count: int) -> None:
 
 
 def _create_feature(geometry: Any, fields: dict[str, Any], plane: Any = None) -> Feature:
-    # A missing number is NaN, which differs from itself.
     fields = {
         key.lower(): value
         for key, value in fields.items()
-        if value not in (None, "") and value == value  # noqa: PLR0124
+        if value not in (None, "")
+        and not (isinstance(value, float | np.floating) and np.isnan(value))
     }
     return Feature(shapely.Point() if geometry is None else geometry, fields, plane)
 
@@ -109,7 +109,7 @@ def _read_json(path: Path) -> Annotations:
     has_qupath_fields = any(
         _get_object_type(fields) in ("annotation", *_QUPATH_DETECTION_TYPES)
         or isinstance(fields.get("classification"), dict)
-        for _, fields, *_ in features
+        for fields in (feature.fields for feature in features)
     )
     # qtexture's own polygons have QuPath's fields too, and name their generator.
     is_from_qupath = has_qupath_fields and not crs and "generator" not in document
@@ -163,9 +163,8 @@ def _create_labelme_geometry(shape: dict[str, Any]) -> Any:
 
             with Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]) as image:
                 mask = np.asarray(image.convert("L"))
-            outlines = features.shapes(
-                mask, mask > 0, transform=Affine.translation(*points[0] // 1)
-            )
+            offset = Affine.translation(*np.floor(points[0]))
+            outlines = features.shapes(mask, mask > 0, transform=offset)
             return shapely.MultiPolygon([shapely.geometry.shape(each) for each, _ in outlines])
         case shape_type:
             raise ValueError(f"unknown shape_type {shape_type!r}")

@@ -125,7 +125,7 @@ class MarkerFile:
 
 
 def _report_skipped(path: PathLike, counts: Mapping[str, Any]) -> None:
-    if reasons := [f"{count} {reason}" for reason, count in counts.items() if count]:
+    if reasons := [f"{number} {reason}" for reason, number in counts.items() if number]:
         _LOGGER.warning(f"{path}: skipped features: {', '.join(reasons)}")
 
 
@@ -171,10 +171,10 @@ def _parse_class(fields: dict[str, Any], key: str) -> MarkerClass | None:
         value = value.get("name") or ": ".join(map(str, value.get("names") or ()))
     if value is None or not (name := str(value).strip()):
         return None
-    if _parse_class_number(name) is None:
+    if (named_number := _parse_class_number(name)) is None:
         return MarkerClass(number, name, color)
     class_name = str(fields["name"]) if key != "name" and "name" in fields else None
-    return MarkerClass(_parse_class_number(name), class_name, color)
+    return MarkerClass(named_number, class_name, color)
 
 
 def _get_skip_reason(feature: Any, marker_class: MarkerClass | None) -> str | None:
@@ -203,6 +203,7 @@ def _collect_markers(
     """Gather the nonzero pixels of all windows, at most `MAX_PIXELS_PER_CLASS` of each value."""
     rng = np.random.default_rng(0)
     pixels: dict[int, Array] = {}  # flat indices
+    no_pixels = np.empty(0, np.intp)
     rates: dict[int, float] = {}  # the fraction of a class's pixels that is kept
     for rows, columns in iterate_windows(shape, SCAN_WINDOW_SHAPE):
         if (tile := read_window((rows, columns))) is None:
@@ -211,12 +212,12 @@ def _collect_markers(
         values, flat = tile[y, x], (y + rows.start) * shape[1] + x + columns.start
         for value in np.unique(values).tolist():
             added, rate = flat[values == value], rates.get(value, 1.0)
-            kept = np.append(pixels.get(value, flat[:0]), added[rng.random(len(added)) < rate])
+            kept = np.append(pixels.get(value, no_pixels), added[rng.random(len(added)) < rate])
             while len(kept) > MAX_PIXELS_PER_CLASS:
                 kept, rate = kept[rng.random(len(kept)) < 0.5], rate / 2
             pixels[value], rates[value] = kept, rate
     values = np.repeat(list(pixels), [len(each) for each in pixels.values()]).astype(np.int32)
-    flat = np.concatenate([np.empty(0, np.intp), *pixels.values()])
+    flat = np.concatenate([no_pixels, *pixels.values()])
     return coo_array((values, np.divmod(flat, shape[1])), shape=shape)
 
 
@@ -255,7 +256,7 @@ def number_markers(
 
 
 def _increment_number(marker_class: MarkerClass) -> MarkerClass:
-    """Make room for a class 0, since label 0 marks excluded pixels. The name keeps the number."""
+    """Add 1 to the number, since label 0 marks excluded pixels. The old one is the default name."""
     number, name, color = marker_class
     return marker_class if number is None else MarkerClass(number + 1, name or str(number), color)
 

@@ -121,7 +121,8 @@ class SpatialMetadata:
         if transpose:
             resolution = resolution and (resolution[1], resolution[0])
             size = size and PixelSize(size.height, size.width, size.unit)
-        height, width = stored_shape[1::-1] if transpose else stored_shape[:2]
+        height, width = reversed(stored_shape[:2]) if transpose else stored_shape[:2]
+        # The affine coefficients of x and y before the reversals.
         x = (-1, 0, width) if reverse_columns else (1, 0, 0)
         y = (0, -1, height) if reverse_rows else (0, 1, 0)
         to_stored = (*y, *x) if transpose else (*x, *y)

@@ -1,17 +1,22 @@
-"""Find the classes in a marker image: its values, or the colours that were painted with.
+"""Find the classes in a marker image.
 
-1. On a copy of the image, the markers are the pixels that differ from it.
-2. A grey or palette file holds class numbers, unless it is mostly white or transparent.
-3. On any other layer, the background is transparency, or else the most common colour if that is
-   neutral, or else black.
-4. A colour is a class if it is somewhere two pixels wide, or if it mostly touches no other colour.
-   The other pixels are antialiasing, and belong to no class.
+The rule: markers are the pixels that differ from the background, and each colour that is painted
+solidly, or that mostly touches no other, is a class. The other pixels are antialiasing.
+
+The background is the first of these that applies:
+
+1. The image itself, if the file is a copy of it.
+2. The value 0, in a grey or palette file that is not mostly white or transparent. Its values are
+   then the class numbers.
+3. Transparency; or else the most common colour, if that is neutral; or else black.
 """
 
+import math
 from collections import Counter
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
@@ -40,6 +45,14 @@ _NO_BACKGROUND = (
 _NO_UNIFORM_COLOR = "has markers of no uniform colour: paint with a wider, hard, opaque brush"
 
 
+class _Areas(NamedTuple):
+    """The number of marked pixels, by code."""
+
+    total: Counter[int]
+    solid: Counter[int]  # those with `_MIN_SOLID_COUNT` equal pixels in their neighbourhood
+    isolated: Counter[int]  # those that touch no other marked code
+
+
 class PaintedLayer:
     """The marker image of `image`. Each pixel has a code: its value, or its colour as 0xRRGGBB."""
 
@@ -59,8 +72,11 @@ class PaintedLayer:
         elif is_copy or not is_opaque.all():
             self._background = _UNMARKED
         else:
-            self._background = mode if np.ptp(_unpack_colors(mode)) < COLOR_TOLERANCE else _BLACK
-        self._codes, self._has_blends = self._find_class_codes()
+            is_neutral = np.ptp(_unpack_colors(mode)) < COLOR_TOLERANCE
+            self._background = mode if is_neutral else _BLACK
+        areas = self._measure_areas()
+        self._codes = np.array(sorted(self._select_class_codes(areas)), np.int64)
+        self._has_blends = len(self._codes) < len(areas.total)
 
     @property
     def classes(self) -> list[tuple[int | None, Color | None]]:
@@ -92,6 +108,7 @@ class PaintedLayer:
         return np.where(is_pure, np.searchsorted(self._codes, codes) + 1, 0)
 
     def _holds_numbers(self, mode: int) -> bool:
+        """Return whether case 2 applies to the file, whose most common code is `mode`."""
         raster = self._raster
         if raster.alpha_band is not None:
             return False
@@ -108,12 +125,13 @@ class PaintedLayer:
         return mode not in (_WHITE, _UNMARKED)
 
     def _read_codes(self, window: Window) -> Array:
+        """Return each pixel's code, or `_UNMARKED` for the background."""
         if self._is_numbered:
             values, valid_mask = self._raster.read_samples(window)
-            plane = (
-                values[..., 0] if valid_mask is None else np.where(valid_mask, values[..., 0], 0)
-            )
-            codes = convert_to_integers(self._raster.name, np.nan_to_num(plane))
+            plane = np.nan_to_num(values[..., 0])
+            if valid_mask is not None:
+                plane[~valid_mask] = 0
+            codes = convert_to_integers(self._raster.name, plane)
             if codes.min() < 0:
                 raise ImageFileError(f"{self._raster.name} has the negative value {codes.min()}")
             return np.where(codes == 0, _UNMARKED, codes)
@@ -124,26 +142,28 @@ class PaintedLayer:
         codes = _pack_colors(colors)
         return np.where(is_marked & (codes != self._background), codes, _UNMARKED)
 
-    def _find_class_codes(self) -> tuple[Array, bool]:
-        """Return the codes of the classes, ascending, and whether there are other codes."""
-        raster = self._raster
-        # The pixels of each code: all, those inside solid paint, and those beside no other code.
-        total, solid, isolated = Counter[int](), Counter[int](), Counter[int]()
+    def _measure_areas(self) -> _Areas:
+        areas = _Areas(Counter(), Counter(), Counter())
         for window in self._windows:
             codes = self._read_codes(window)
             if (is_marked := codes != _UNMARKED).any():
                 equal_count, is_isolated = _compare_neighbors(codes)
-                total.update(_count_values(codes[is_marked]))
-                solid.update(_count_values(codes[is_marked & (equal_count >= _MIN_SOLID_COUNT)]))
-                isolated.update(_count_values(codes[is_marked & is_isolated]))
-            if len(total) > _MAX_DISTINCT_CODES:
-                raise ImageFileError(f"{raster.name} {_NO_BACKGROUND}")
+                is_solid = equal_count >= _MIN_SOLID_COUNT
+                areas.total.update(_count_values(codes[is_marked]))
+                areas.solid.update(_count_values(codes[is_marked & is_solid]))
+                areas.isolated.update(_count_values(codes[is_marked & is_isolated]))
+            if len(areas.total) > _MAX_DISTINCT_CODES:
+                raise ImageFileError(f"{self._raster.name} {_NO_BACKGROUND}")
+        return areas
+
+    def _select_class_codes(self, areas: _Areas) -> list[int]:
+        """Return the codes that are classes, rather than antialiasing."""
+        raster, (total, solid, isolated) = self._raster, areas
         is_8_bit_gray = raster.samples.dtype == np.uint8 and raster.palette is None
         may_be_gray_paint = is_8_bit_gray and max(total, default=0) >= _MIN_BRUSH_LEVEL
         if not total or (self._is_numbered and not may_be_gray_paint):
-            return np.array(sorted(total), np.int64), False
-        noisy_fraction = (total.total() - solid.total()) / (raster.shape[0] * raster.shape[1])
-        if noisy_fraction > _MAX_NOISY_FRACTION:
+            return list(total)
+        if total.total() - solid.total() > _MAX_NOISY_FRACTION * math.prod(raster.shape):
             raise ImageFileError(f"{raster.name} {_NO_BACKGROUND}")
 
         min_line_area = _MIN_LINE_AREA_ON_COPY if self._original else 1
@@ -151,22 +171,22 @@ class PaintedLayer:
         # Of several similar colours, the one with the most solid paint becomes the class.
         candidates = sorted(lines | set(solid), key=lambda code: (-solid[code], -total[code], code))
         if self._is_numbered and len(candidates) > len(total) / 2:
-            return np.array(sorted(total)), False  # antialiasing would add more values
-        distinct = [] if self._background == _UNMARKED else [self._background]
+            return list(total)  # a label map: antialiasing would add more values
+        background = [] if self._background == _UNMARKED else [self._background]
+        class_codes: list[int] = []
         for code in candidates:
-            distances = _compute_distances(_unpack_colors(distinct), _unpack_colors(code))
-            if (distances >= COLOR_TOLERANCE).all():
-                distinct.append(code)
-            if len(distinct) > _MAX_COLORS + 1:
+            known_colors = _unpack_colors(background + class_codes)
+            if (_compute_distances(known_colors, _unpack_colors(code)) >= COLOR_TOLERANCE).all():
+                class_codes.append(code)
+            if len(class_codes) > _MAX_COLORS:
                 break
-        class_codes = np.setdiff1d(distinct, self._background)
         if not 1 <= len(class_codes) <= _MAX_COLORS:
             raise ImageFileError(f"{raster.name} {_NO_UNIFORM_COLOR}")
-        return class_codes, len(class_codes) < len(total)
+        return class_codes
 
 
 def _is_copy(colors: Array, mode: int, image: Raster) -> bool:
-    """Return whether the sample `colors` shows `image` where a background of `mode` would not."""
+    """Return whether the sample `colors` equals most pixels of `image` that differ from `mode`."""
     if mode == _UNMARKED or len(np.unique(_pack_colors(colors))) <= 2:
         return False  # a binary label map may equal a binary image
     image_colors = _sample_colors(image)[0]
@@ -195,10 +215,10 @@ def _read_colors(raster: Raster, window: Window) -> tuple[Array, Array]:
 
 def _compare_neighbors(codes: Array) -> tuple[Array, Array]:
     """Count each pixel's code in its 3 x 3 neighbourhood; also return if the rest is unmarked."""
-    padded = np.pad(codes, 1, constant_values=_UNMARKED)
+    neighborhoods = sliding_window_view(np.pad(codes, 1, constant_values=_UNMARKED), (3, 3))
     equal_count, is_isolated = np.zeros(codes.shape, np.uint8), np.ones(codes.shape, bool)
-    for row, column in product(range(3), repeat=2):
-        neighbor = padded[row:, column:][: codes.shape[0], : codes.shape[1]]
+    for row, column in np.ndindex(3, 3):
+        neighbor = neighborhoods[..., row, column]
         is_equal = neighbor == codes
         equal_count += is_equal
         is_isolated &= is_equal | (neighbor == _UNMARKED)

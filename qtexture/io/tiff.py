@@ -262,8 +262,8 @@ def _create_raster(name: str, series: Any, read_series: Callable[[], Any], axes:
     if series.dataoffset is not None and page.is_memmappable:
         path, dtype = page.parent.filehandle.path, page.dtype.newbyteorder(page.parent.byteorder)
         array = MappedArray(np.memmap(path, dtype, "r", series.dataoffset, series.shape))
-    nodata = page.tags.valueof("GDAL_NODATA")
-    samples = Samples(array, axes, None if nodata is None else float(nodata))
+    nodata = page.tags.valueof("GDAL_NODATA", "").replace(",", ".")  # in the writer's locale
+    samples = Samples(array, axes, float(nodata) if nodata else None)
     check_decoded_size(f"a strip or tile of {name}", (*samples.chunks, page.samplesperpixel))
 
     band_count, is_jpeg = samples.shape[2], page.compression in _JPEG_COMPRESSIONS

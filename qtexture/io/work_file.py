@@ -27,7 +27,7 @@ from .raster import translate_decoder_errors
 INDEX_NAME = "work.qtexture"
 _VERSION = 1
 _MASK_DIRECTORY = "masks"
-_TILE_SIZE = 512
+_TILE_SHAPE = 512, 512
 # Without the axes, a reader could take a few pages for channels.
 _TIFF_OPTIONS: dict[str, Any] = {"compression": "zlib", "metadata": {"axes": "ZYX"}}
 
@@ -157,11 +157,13 @@ class WorkDirectory:
         markers: PageMarkers = {}
         mask = None
         if record["has_markers"]:
-            self._record_stamp(path := self.path / file_name)
+            path = self.path / file_name
+            self._record_stamp(path)
             with translate_decoder_errors(str(path)):
                 markers = _read_markers(path, shape)
         if record["has_mask"]:
-            self._record_stamp(path := self.path / _MASK_DIRECTORY / file_name)
+            path = self.path / _MASK_DIRECTORY / file_name
+            self._record_stamp(path)
             with translate_decoder_errors(str(path)):
                 mask = tifffile.imread(path).reshape(-1, *shape[1:]) != 0
         image_path = record["path"] and Path(os.path.normpath(self.path / record["path"]))
@@ -220,16 +222,14 @@ def _write_markers(path: Path, image: SavedImage, legend: Legend) -> None:
     assert image.shape is not None
     page_count, height, width = image.shape
     dtype = np.min_scalar_type(max(int(each.data.max()) for each in image.markers.values()))
-
-    tile_shape = _TILE_SIZE, _TILE_SIZE
-    empty_tile = zlib.compress(np.zeros(tile_shape, dtype).tobytes())
+    empty_tile = zlib.compress(np.zeros(_TILE_SHAPE, dtype).tobytes())  # as most of a slide's are
 
     def iterate_tiles() -> Iterator[bytes]:
         for page in range(1, page_count + 1):
             markers = image.markers.get(page, coo_array((height, width))).tocsr()
-            for window in iterate_windows((height, width), tile_shape):
+            for window in iterate_windows((height, width), _TILE_SHAPE):
                 tile = markers[window].astype(dtype)
-                tile.resize(tile_shape)
+                tile.resize(_TILE_SHAPE)
                 yield zlib.compress(tile.toarray().tobytes()) if tile.nnz else empty_tile
 
     colors = get_label_colors(np.arange(256), legend.colors)
@@ -239,7 +239,7 @@ def _write_markers(path: Path, image: SavedImage, legend: Legend) -> None:
         iterate_tiles(),
         shape=image.shape,
         dtype=dtype,
-        tile=tile_shape,
+        tile=_TILE_SHAPE,
         photometric="palette" if has_palette else "minisblack",
         colormap=colors.T.astype(np.uint16) * 257 if has_palette else None,
         **_TIFF_OPTIONS,
@@ -255,9 +255,9 @@ def _read_markers(path: Path, shape: tuple[int, ...]) -> PageMarkers:
         if found_shape != shape:
             raise ValueError(f"it has the shape {found_shape}; expected {shape}")
         for page, stored_page in enumerate(file.pages, 1):
-            for tile, (*_, top, left, _), _ in stored_page.segments():
+            for tile, position, _ in stored_page.segments():
                 if tile is not None and tile.any():
-                    values = tile[0, :, :, 0]
+                    values, (top, left) = tile[0, :, :, 0], position[2:4]
                     rows, columns = np.nonzero(values)
                     points[page].append([rows + top, columns + left, values[rows, columns]])
     markers = {}

@@ -16,8 +16,6 @@ from .sources import ImageSource
 
 CHUNK_SIZE = 512  # the side of an output file's chunks, of which a tile holds a whole number
 DEFAULT_TILE_SIZE = 1024
-# The front ends warn if more than this fraction of an image has an "anomaly" above 1.
-MAX_UNFAMILIAR_FRACTION = 0.5
 PENDING_TASKS_PER_THREAD = 3  # enough that one slow task leaves no thread idle
 _MAX_PREFERRED_TILE_SIZE = 2048
 _MAX_UNTILED_HALOS = 10  # an image of up to this many halos squared is one tile

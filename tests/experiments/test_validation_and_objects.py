@@ -55,9 +55,8 @@ def test_objects_benchmark_counts_generated_particles(tmp_path):
     objects.main(["--out", str(tmp_path), "--count", "1", "--methods", "random-forest"])
     row = pd.read_csv(tmp_path / "objects_generated.csv").iloc[-1]
     assert row["count"] == pytest.approx(row["true_count"], rel=0.3)
-    assert "| generated | 0 of 1 | 2 | random-forest |" in (
-        tmp_path / "objects_generated.md"
-    ).read_text("utf-8")
+    page = (tmp_path / "objects_generated.md").read_text("utf-8")
+    assert "| generated | 0 of 1 | 2 | random-forest |" in page
 
 
 def test_speed_input_has_the_requested_number_of_objects():

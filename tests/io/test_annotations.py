@@ -218,9 +218,8 @@ def test_shapes_are_in_stored_pixels_except_in_labelme(tmp_path, orientation):
     for name, y_sign in ("b.geojson", 1), ("b.gpkg", -1):
         qt.write_polygons(tmp_path / name, displayed, like=tmp_path / "a.jpg")
         actual = shapely.union_all(shapely.from_wkb(pyogrio.raw.read(tmp_path / name)[2]))
-        assert actual.equals(
-            shapely.transform(shapely.union_all(BOXES), lambda p, s=y_sign: p * (1, s))
-        )
+        expected = shapely.affinity.scale(shapely.union_all(BOXES), 1, y_sign, origin=(0, 0))
+        assert actual.equals(expected)
         assert_array_equal(load_markers(tmp_path / name, image)[0], displayed)
 
     corner = {"label": "a", "shape_type": "rectangle", "points": [[0, 0], [3, 2]]}
@@ -265,12 +264,10 @@ def create_roi(points, roi_type=ROI_TYPE.POLYGON, **attributes):
 
 
 def test_imagej_rois(tmp_path, image):
-    outer, inner = ([(a, a), (b, a), (b, b), (a, b)] for a, b in [(2, 20), (8, 12)])
-    path = [
-        v
-        for ring in (outer, inner)
-        for v in (0, *ring[0], *(v for p in ring[1:] for v in (1, *p)), 4)
-    ]
+    move_to, line_to, close = 0, 1, 4  # the commands of a composite ROI's path
+    path = []
+    for a, b in (2, 20), (8, 12):  # an outer and an inner square
+        path += [move_to, a, a, line_to, b, a, line_to, b, b, line_to, a, b, close]
     ring = ImagejRoi(roitype=ROI_TYPE.RECT, name="a", shape_roi_size=len(path))
     ring.multi_coordinates = np.float32(path)
     rois = [

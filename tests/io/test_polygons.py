@@ -25,10 +25,8 @@ LABELS = np.random.default_rng(0).choice([0, 1, 1, 1, 1, 5], (50, 61))
 def read_polygons(path, transform=None):
     """Check that the polygons are valid and reproduce `LABELS`; return the fields and the CRS."""
     metadata, _, geometries, values = pyogrio.raw.read(path)
-    polygons, fields = (
-        shapely.from_wkb(geometries),
-        dict(zip(metadata["fields"], values, strict=True)),
-    )
+    polygons = shapely.from_wkb(geometries)
+    fields = dict(zip(metadata["fields"], values, strict=True))
     assert shapely.is_valid(polygons).all()
     shapes = zip(polygons, fields["class"], strict=True)
     transform = transform or rasterio.Affine.identity()

@@ -184,7 +184,7 @@ FILES = {
     "sidecar_mask.tif": (write_sidecar_mask, MASKED_RGB),
     "data_bar.tif": (
         write_sem_image,
-        np.where(np.r_[:70][:, None, None] < 50, normalize(GRAY), np.nan),
+        np.where(np.arange(70)[:, None, None] < 50, normalize(GRAY), np.nan),
     ),
     "binary_channel.ome.tif": (
         use_tifffile(to_planar(BINARY_CHANNEL), metadata={"axes": "CYX"}),
@@ -296,8 +296,9 @@ def test_stack_requires_page(tmp_path, name):
         assert_allclose(qt.read_image(path, channel_axis=0), normalize(RGB), atol=1e-6)
 
 
-def test_nodata_applies_to_a_page_of_a_stack(tmp_path):
-    pages, tags = [RGB, RGB * (ALPHA[..., None] > 0)], [(42113, "s", 0, "0", True)]
+@pytest.mark.parametrize("nodata", ["0", "0,0"])
+def test_nodata_applies_to_a_page_of_a_stack(tmp_path, nodata):
+    pages, tags = [RGB, RGB * (ALPHA[..., None] > 0)], [(42113, "s", 0, nodata, True)]
     tifffile.imwrite(tmp_path / "a.tif", np.stack(pages), photometric="rgb", extratags=tags)
     assert_allclose(qt.read_image(tmp_path / "a.tif", page=2), MASKED_RGB, atol=1e-6)
 

@@ -267,7 +267,7 @@ def test_polygons_of_a_stack_read_back_on_their_pages(tmp_path, stack):
     assert_array_equal(read_all_pages(path, stack), MARKERS)
 
 
-def test_open_raster_still_requires_a_page(tmp_path, stack):
+def test_open_raster_requires_a_page(tmp_path, stack):
     with pytest.raises(ValueError, match="stack of 6 pages"):
         open_raster(tmp_path / "stack.tif")
 

@@ -264,7 +264,9 @@ def test_output_has_default_permissions(tmp_path):
 @pytest.mark.parametrize("is_point", [False, True])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_oriented_labels_keep_their_map_positions(tmp_path, orientation, is_point):
-    keys = (1, 1, 0, 3, 1024, 0, 1, 1, 1025, 0, 1, 1 + is_point, 3072, 0, 1, 32633)
+    raster_type = 2 if is_point else 1
+    # GeoTIFF's key directory: its header, a projected model, the raster type, and UTM zone 33N.
+    keys = (1, 1, 0, 3, 1024, 0, 1, 1, 1025, 0, 1, raster_type, 3072, 0, 1, 32633)
     tags = [
         (274, "H", 1, orientation, True),
         (33550, "d", 3, (2, 3, 0), True),
@@ -345,9 +347,8 @@ def test_pixel_size_is_read_and_inherited(tmp_path, options, expected_micrometre
     qt.write_labels(tmp_path / "labels.tif", NOISE, like=tmp_path / "a.tif")
     for name in "a.tif", "labels.tif":
         size = read_metadata(tmp_path / name).pixel_size
-        assert (size and tuple(1e6 * side for side in size.metres)) == pytest.approx(
-            expected_micrometres
-        )
+        micrometres = None if size is None else tuple(1e6 * side for side in size.metres)
+        assert micrometres == pytest.approx(expected_micrometres)
 
 
 def test_camera_dpi_is_not_a_calibration(tmp_path):
@@ -363,6 +364,14 @@ def test_parse_pixel_size():
     assert parse_pixel_size("0.5um") == parse_pixel_size(".5 microns") == (0.5, 0.5, "µm")
     assert parse_pixel_size("2x3e1mm") == (2, 30, "mm")
     assert not any(map(parse_pixel_size, ["0.5", "0m", "-1m", "3 parsecs", "um"]))
+
+
+def test_table_keeps_integers_missing_values_and_ten_digits(tmp_path):
+    columns = {"area": [2**60, 1], "share": [0.1 + 0.2, np.nan], "touches_border": [True, False]}
+    write_table(tmp_path / "a.csv", pd.DataFrame(columns).assign(name=pd.Categorical(["=a", None])))
+    with open(tmp_path / "a.csv") as file:
+        rows = list(csv.reader(file))
+    assert rows[1:] == [[str(2**60), "0.3", "True", "'=a"], ["1", "", "False", ""]]
 
 
 def test_table_keeps_text_as_text_and_small_numbers_nonzero(tmp_path):

@@ -17,9 +17,8 @@ from tests.naive import create_quaternions
 def test_qpca_matches_the_svd_and_fixes_the_gauge(shape, rank):
     x = create_quaternions(*shape)
     model = qt.QPCA(rank).fit(x)
-    expected = naive.compute_singular_values((x - x.mean(0)).swapaxes(0, 1))[:rank] ** 2 / (
-        len(x) - 1
-    )
+    singular_values = naive.compute_singular_values((x - x.mean(0)).swapaxes(0, 1))
+    expected = singular_values[:rank] ** 2 / (len(x) - 1)
     assert_allclose(model.explained_variance_, expected)
     assert_allclose((model.transform(x) ** 2).sum((0, 2)) / (len(x) - 1), expected)
     rotated = naive.hamilton(x[::-1], np.array([0.5, -0.5, 0.5, 0.5]))

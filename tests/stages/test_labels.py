@@ -10,6 +10,7 @@ def test_labels_are_ordered_by_valid_area():
     assert label_components(np.array([[1, 0, 1, 1, 2]])).tolist() == [[2, 0, 1, 1, 3]]
 
 
-def test_count_labels_equals_bincount():
-    labels = np.random.default_rng(0).integers(0, 9, (20, 30)).repeat(3, 1)
-    assert_array_equal(count_labels(labels), np.bincount(labels.ravel()))
+def test_count_labels_has_an_entry_for_a_label_outside_the_mask():
+    labels = np.array([[0, 2, 2, 3]])
+    assert_array_equal(count_labels(labels), [1, 0, 2, 1])
+    assert_array_equal(count_labels(labels, labels < 3), [1, 0, 2, 0])

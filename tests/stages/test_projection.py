@@ -14,10 +14,8 @@ from tests.naive import create_noise, create_quaternions
     "shape, window", [((50, 61), 5), ((170, 330), 4), ((3, 1), 7), ((30, 20), 25)]
 )
 def test_projection_paths_agree_with_the_definition(path, dtype, tolerance, shape, window):
-    image, basis = (
-        create_quaternions(*shape)[..., :3].astype(dtype),
-        create_quaternions(2, window, window),
-    )
+    image = create_quaternions(*shape)[..., :3].astype(dtype)
+    basis = create_quaternions(2, window, window)
     result = qt.project(image, basis, path)
     assert result.dtype == dtype
     assert_allclose(result, naive.project(image, basis), atol=tolerance)

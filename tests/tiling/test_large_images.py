@@ -117,10 +117,8 @@ def test_tiled_maps_and_polygons(model):
         (zarr.load("n.zarr"), model.score_anomaly(IMAGE)),
     ]:
         assert np.isclose(actual, expected, atol=0.01).mean() > 0.995
-    labels, polygons = (
-        read_labels("l.tif"),
-        shapely.from_geojson(Path("p.geojson").read_text()).geoms,
-    )
+    labels = read_labels("l.tif")
+    polygons = shapely.from_geojson(Path("p.geojson").read_text()).geoms
     assert len(polygons) == qt.summarize(labels)["pieces"].sum()
     numbers = [f["properties"]["class"] for f in pd.read_json("p.geojson")["features"]]
     assert_array_equal(rasterize(zip(polygons, numbers, strict=True), labels.shape), labels)
