@@ -22,7 +22,7 @@ from .io.reading import read_metadata
 from .io.units import METRES_PER_UNIT, PixelSize
 
 _RGB_COLUMNS = ("mean_red", "mean_green", "mean_blue")
-_EDGES = np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]  # top, left, bottom, right
+_EDGES = np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]
 
 
 def summarize(
@@ -71,7 +71,8 @@ def summarize(
     1      2   road     1  0.333333       1     0.25
     2      3  water     0  0.000000       0     0.00
     """
-    labels, metadata = validation.validate_labels(labels), resolve_metadata(like, pixel_size)
+    labels = validation.validate_labels(labels)
+    metadata = resolve_metadata(like, pixel_size)
     if image is not None:
         image = validate_labeled_image(image, labels, channel_axis, alpha)
     window, accumulator = get_full_window(labels.shape), TableAccumulator()
@@ -129,7 +130,7 @@ class TileStatistics(NamedTuple):
     """The additive statistics of one tile."""
 
     sums: pd.DataFrame  # indexed by label, or by component from 1
-    edges: list[Array]  # (N, 2) labels and components along each of `_EDGES`
+    edges: list[Array]  # see `get_edges`
 
 
 def compute_tile_statistics(
@@ -139,11 +140,12 @@ def compute_tile_statistics(
     components = label_components(labels, connectivity=1)
     sums = pd.DataFrame(sum_components(components, labels, image, window, metadata))
     sums.insert(2, "pieces", 1)
-    return TileStatistics(sums[1:].groupby("label").sum(), get_edges(labels, components))
+    label_sums = sums[1:].groupby("label").sum()  # component 0 is the invalid pixels
+    return TileStatistics(label_sums, get_edges(labels, components))
 
 
 def get_edges(labels: Array, components: Array) -> list[Array]:
-    """Return `TileStatistics.edges`."""
+    """Return the (N, 2) labels and components along the top, left, bottom and right edges."""
     return [np.stack([labels[edge], components[edge]], axis=1, dtype=np.int64) for edge in _EDGES]
 
 
@@ -180,7 +182,7 @@ def sum_components(
 
 
 def compute_band_means(sums: pd.DataFrame) -> pd.DataFrame:
-    """Return the `mean_` columns of added results of `sum_components`, as means."""
+    """Divide the intensity sums of `sum_components` by the valid area."""
     intensity_sums = sums.filter(like="mean_")
     return intensity_sums.div(sums.get("valid_area", 1), axis=0)
 
@@ -212,7 +214,7 @@ class SeamGraph:
         self._component_count += component_count
 
     def find_merges(self) -> tuple[Array, Array, Array]:
-        """Return the components that continue an earlier one, the earliest, and their labels."""
+        """Return each component that joins an earlier one, its group's first, and its label."""
         links = np.concatenate(self._links)
         components, pairs = np.unique(links[:, 1:], return_inverse=True)
         labels = np.empty_like(components)

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 from skimage.metrics import variation_of_information
 
 from ._core.arrays import Array
-from ._core.validation import ParameterError, check_choice
+from ._core.validation import ParameterError, check_choice, validate_integer_map
 from .stages.boundary_matching import compute_boundary_f_measure
 
 REGION_OVERLAP = 0.75  # the Prague benchmark's threshold for CS, over- and under-segmentation
@@ -61,10 +61,8 @@ def score(
     labels, truth, valid_mask = _validate_maps(labels, truth, mask)
     overlap, true_classes, predicted_classes = count_overlaps(labels, truth, valid_mask)
     total, tolerance = overlap.sum(), BOUNDARY_TOLERANCE * np.hypot(*truth.shape)
-    true_area, predicted_area = (
-        overlap.sum(axis=1, keepdims=True),
-        overlap.sum(axis=0, keepdims=True),
-    )
+    true_area = overlap.sum(axis=1, keepdims=True)
+    predicted_area = overlap.sum(axis=0, keepdims=True)
     best_iou = (overlap / (true_area + predicted_area - overlap)).max(axis=1, keepdims=True)
     correct = overlap >= REGION_OVERLAP * np.maximum(true_area, predicted_area)
     entropies = variation_of_information(truth, labels, table=sparse.csr_array(overlap / total))
@@ -103,26 +101,14 @@ def compute_ari(labels: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = No
 def _validate_maps(
     labels: ArrayLike, truth: ArrayLike, mask: ArrayLike | None
 ) -> tuple[Array, Array, Array | None]:
-    labels, truth = _validate_map("labels", labels), _validate_map("truth", truth)
-    valid_mask = None if mask is None else _validate_map("mask", mask) != 0
+    labels, truth = validate_integer_map("labels", labels), validate_integer_map("truth", truth)
+    valid_mask = None if mask is None else validate_integer_map("mask", mask) != 0
     for name, array in ("labels", labels), ("mask", valid_mask):
         if array is not None and array.shape != truth.shape:
             raise ParameterError(name, f"has shape {array.shape}, but truth has {truth.shape}")
     if valid_mask is not None and not valid_mask.any():
         raise ParameterError("mask", "leaves no pixel to score")
     return labels, truth, valid_mask
-
-
-def _validate_map(name: str, values: ArrayLike) -> Array:
-    """Return `values` as a label map. Ground truths may be negative or floating-point."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must be integers, not {array.dtype}")
-    if array.ndim != 2 or array.size == 0:
-        raise ParameterError(name, f"must be a non-empty (H, W) array, not of shape {array.shape}")
-    if array.dtype.kind == "f" and not (np.isfinite(array) & (array == np.round(array))).all():
-        raise ParameterError(name, "must be integers, but has fractions, NaN or infinity")
-    return array
 
 
 def count_overlaps(
@@ -132,10 +118,13 @@ def count_overlaps(
 
     `skimage.metrics.contingency_table` needs small non-negative labels, and sorts every pixel.
     """
-    labels, truth = (x.ravel() if valid_mask is None else x[valid_mask] for x in (labels, truth))
+    if valid_mask is not None:
+        labels, truth = labels[valid_mask], truth[valid_mask]
+    labels, truth = labels.ravel(), truth.ravel()
     # Label maps have long runs of one value, so count runs instead of pixels.
     starts = np.flatnonzero(np.r_[True, (truth[1:] != truth[:-1]) | (labels[1:] != labels[:-1])])
-    run_lengths, labels, truth = np.diff(starts, append=truth.size), labels[starts], truth[starts]
+    run_lengths = np.diff(starts, append=truth.size)
+    labels, truth = labels[starts], truth[starts]
     true_classes, predicted_classes = np.unique(truth), np.unique(labels)
     row_count, column_count = len(true_classes), len(predicted_classes)
     if row_count * column_count > MAX_CLASS_PAIRS:
@@ -163,13 +152,13 @@ def _compute_split_area(overlap: Array, correct: Array) -> float:
 
 
 def _compute_adjusted_rand_index(overlap: Array) -> float:
-    # Python integers, because a product of two pair counts overflows 64 bits.
-    both, true, predicted, total = (
-        int((counts * (counts - 1)).sum())
-        for counts in (overlap, overlap.sum(axis=1), overlap.sum(axis=0), overlap.sum())
-    )
+    def count_pairs(counts: Array) -> int:
+        # A Python integer, because a product of two pair counts overflows 64 bits.
+        return int((counts * (counts - 1)).sum())
+
+    both, total = count_pairs(overlap), count_pairs(overlap.sum())
+    true, predicted = count_pairs(overlap.sum(axis=1)), count_pairs(overlap.sum(axis=0))
     if both == true == predicted:
         return 1.0
-    return (
-        2 * (both * total - true * predicted) / ((true + predicted) * total - 2 * true * predicted)
-    )
+    chance = true * predicted
+    return 2 * (both * total - chance) / ((true + predicted) * total - 2 * chance)

@@ -107,6 +107,7 @@ def sum_objects(
     read_image: Callable[[Window], MaskedImage] | None,
     metadata: SpatialMetadata,
     split: bool,
+    thread_count: int | None = None,
 ) -> pd.DataFrame:
     """Return the sums of each object of a label map, which is read a tile at a time."""
     halo = _SPLIT_HALO if split else 1
@@ -125,14 +126,15 @@ def sum_objects(
 
     windows = list(iterate_windows(shape, (_TILE_SIZE, _TILE_SIZE)))
     seams, parts = SeamGraph(), []
-    for window, tile in zip(windows, map_in_order(sum_tile, map(read_tile, windows)), strict=True):
+    tiles = map_in_order(sum_tile, map(read_tile, windows), thread_count)
+    for window, tile in zip(windows, tiles, strict=True):
         seams.add(window, tile.edges, len(tile.sums))
         parts.append(tile.sums)
     sums = pd.concat(parts, ignore_index=True)
 
     merged, roots, _ = seams.find_merges()
     groups = np.arange(len(sums))
-    groups[merged - 1] = roots - 1
+    groups[merged - 1] = roots - 1  # components count from 1, and rows from 0
     aggregations = dict.fromkeys(sums, "sum") | _EXTREMA | {"label": "first"}
     return sums.groupby(groups).agg(aggregations).sort_values("min_index", ignore_index=True)
 
@@ -163,7 +165,7 @@ def _sum_tile(
     y, x = (grid.ravel() for grid in np.mgrid[window])
     for name, weights in {"x": x, "y": y, "xx": x * x, "xy": x * y, "yy": y * y}.items():
         columns[name] = np.bincount(flat, weights)
-    row_major_index = (y << 32) + x
+    row_major_index = (y << 32) + x  # any multiplier above the width gives this order
     for name, values in {"x": x, "y": y, "index": row_major_index}.items():
         columns[f"min_{name}"] = np.full(count, values.max())
         np.minimum.at(columns[f"min_{name}"], flat, values)
@@ -198,7 +200,8 @@ def create_object_table(
     names = complete_class_names(class_names, labels.unique())
     x, y = sums["x"] / area, sums["y"] / area
     # The covariance of the pixels' coordinates.
-    sums["xx"], sums["yy"] = sums["xx"] / area - x * x, sums["yy"] / area - y * y
+    sums["xx"] = sums["xx"] / area - x * x
+    sums["yy"] = sums["yy"] / area - y * y
     sums["xy"] = sums["xy"] / area - x * y
 
     columns = {"object": sums.index + 1, "label": labels, "name": labels.map(names), "area": area}

@@ -48,9 +48,8 @@ def test_objects_equal_regionprops(seed):
         assert_allclose(table[column], expected[name], atol=1e-4, err_msg=column)
     assert_array_equal(table["max_x"] + 1, expected["bbox-3"])
     is_elongated = table["eccentricity"] > 0.1
-    assert_allclose(
-        np.sin(table["orientation"] - expected["orientation"])[is_elongated], 0, 0, 1e-6
-    )
+    angle_errors = np.sin(table["orientation"] - expected["orientation"])  # modulo π
+    assert_allclose(angle_errors[is_elongated], 0, atol=1e-6)
     assert_array_equal(table.groupby("label").size(), qt.summarize(labels)["pieces"])
 
 

@@ -18,17 +18,17 @@ def create_options(image, case):
     mask = np.zeros(grey.shape, bool)
     mask[50:290, 53:350] = True
     markers = (grey < 30) + 2 * (grey > 150)
-    strokes = markers * (np.indices(grey.shape)[0] % 64 == 0)
+    sparse_markers = markers * (np.indices(grey.shape)[0] % 64 == 0)
     return {
         "plain": {},
         "classes": {"n_classes": 12},
         "mask": {"mask": mask, "n_classes": 5},
         "dense markers": {"markers": markers},
-        "strokes": {"markers": strokes, "mask": mask},
+        "sparse markers": {"markers": sparse_markers, "mask": mask},
     }[case]
 
 
-@pytest.mark.parametrize("case", ["plain", "classes", "mask", "dense markers", "strokes"])
+@pytest.mark.parametrize("case", ["plain", "classes", "mask", "dense markers", "sparse markers"])
 @pytest.mark.parametrize("name", PHOTOGRAPHS)
 def test_segment_equals_fit_and_predict(name, case, tmp_path):
     image = PHOTOGRAPHS[name]
@@ -51,7 +51,7 @@ def test_segment_equals_fit_and_predict(name, case, tmp_path):
         assert len(areas) == options.get("n_classes", len(areas))
 
 
-@pytest.fixture(scope="module", params=["plain", "strokes"])
+@pytest.fixture(scope="module", params=["plain", "sparse markers"])
 def scene_and_model(request):
     scene = np.hstack([data.immunohistochemistry(), data.astronaut()])
     scene = np.vstack([scene, data.rocket()[:300, :512].repeat(2, 1)])

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from importlib import import_module
+from types import ModuleType
 
 from .messages import EXPECTED_ERRORS, format_error, print_message, report_library_warnings
 from .parser import parse_arguments
@@ -18,8 +19,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     """
     args = parse_arguments(argv)
     try:
-        with report_library_warnings(), _configure_process():
-            return int(import_module(f".{args.command}", __name__).run_command(args))
+        with report_library_warnings(), ExitStack() as stack:
+            with suppress(ValueError):  # raised on any thread but the main one
+                # SIGTERM acts like Ctrl-C, so that partial files are removed.
+                previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+                stack.callback(signal.signal, signal.SIGTERM, previous_handler)
+            stack.callback(gc.unfreeze)
+            return int(_import_frozen(args.command).run_command(args))
     except KeyboardInterrupt:
         print_message("interrupted")
         return 130
@@ -31,15 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
-def _configure_process() -> ExitStack:
-    """Set the signal handler and the garbage collector, and return a context that restores them."""
-    stack = ExitStack()
-    with suppress(ValueError):  # raised on any thread but the main one
-        # SIGTERM acts like Ctrl-C, so that partial files are removed.
-        previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        stack.callback(signal.signal, signal.SIGTERM, previous_handler)
-    # Importing Numba creates many long-lived objects, which each collection would scan.
-    stack.callback(gc.set_threshold, *gc.get_threshold())
-    gc.set_threshold(50_000)
+def _import_frozen(name: str) -> ModuleType:
+    """Import a subcommand, and keep the garbage collector from scanning Numba's many objects."""
     atexit.register(gc.freeze)  # skips the collection at exit
-    return stack
+    gc.disable()
+    try:
+        return import_module(f".{name}", __name__)
+    finally:
+        gc.freeze()
+        gc.enable()

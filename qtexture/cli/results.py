@@ -203,7 +203,9 @@ class ResultWriter:
 
         args, metadata, names = self._args, raster.metadata, self._job.legend.names
         read_labels = partial(self._spools["labels"].read, index)
-        sums = sum_objects(raster.shape, read_labels, source.read, metadata, args.split_objects)
+        sums = sum_objects(
+            raster.shape, read_labels, source.read, metadata, args.split_objects, args.threads
+        )
         table = create_object_table(sums, raster.shape, metadata, names, args.min_area or 0)
         self.result.objects.append(add_file_columns(table, self._job.input.image, raster))
 

@@ -64,7 +64,7 @@ class Entry:
         elif kind == "mask":
             mask: Any = None if layer is None else self.get_geometry().read_mask(layer)
             if self.mask is None or not np.array_equal(mask, self.mask):
-                self.mask = mask  # which makes a new `Stack`, with new features
+                self.mask = mask  # only if it differs, as `get_stack` then discards the features
 
     def open_raster(self) -> Raster | None:
         """Return the image's file, or None if a layer has none that qtexture reads."""

@@ -1,7 +1,7 @@
 """The axes and coordinates of an image layer: its channels, pages, pixel size and position."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -44,9 +44,9 @@ def list_channel_options(layer: Any, all_layers: Sequence[Any]) -> dict[str, Cha
     others: dict[str, Channels] = {}
     for axis, size in enumerate(layer.data.shape[:-2]):
         name = layer.axis_labels[axis].lower()
-        is_default = name in ("c", "channel", "channels") or (
-            layer.ndim == 3 and name not in ("z", "t", "time") and size <= _MAX_DEFAULT_CHANNELS
-        )
+        could_be_channels = layer.ndim == 3 and name not in ("z", "t", "time")
+        is_short = size <= _MAX_DEFAULT_CHANNELS
+        is_default = name in ("c", "channel", "channels") or (could_be_channels and is_short)
         if size > 1:
             description = f"{size} along axis {axis}"
             (defaults if is_default else others)[description] = Channels((layer,), axis)
@@ -147,9 +147,8 @@ class Geometry:
     def show_page(self, page: int) -> None:
         """Move the viewer's sliders to `page`."""
         index, ndim = find_page_index(self.pages, page), self.viewer.dims.ndim
-        first_axis = ndim - self.layer.ndim
-        point = np.linalg.solve(self._compute_from_world(), (*[0] * first_axis, *index, 0, 0, 1))
-        for axis in range(first_axis, ndim - 2):
+        point = np.linalg.solve(self._compute_from_world(), _pad_point((*index, 0, 0), ndim))
+        for axis in range(ndim - self.layer.ndim, ndim - 2):
             self.viewer.dims.set_point(axis, point[axis])
 
     def find_visible_window(self) -> Window:
@@ -186,7 +185,7 @@ class Geometry:
                 values = ndimage.affine_transform(
                     values, inverse, output_shape=self.shape, order=0, mode="grid-constant"
                 )
-            mask[(page or 1) - 1] = values != 0
+            mask[0 if page is None else page - 1] = values != 0
         return mask
 
     def _read_planes(self, layer: Any) -> dict[int | None, tuple[Array, Array]]:
@@ -202,8 +201,10 @@ class Geometry:
         missing_axes = set(range(self.layer.ndim - layer.ndim)) - {self.channels.axis}
         spans_pages = any(self.pages.shape[axis] > 1 for axis in missing_axes)
         planes: dict[int | None, tuple[Array, Array]] = {}
-        for index, values in _iterate_nonzero_planes(array):
-            origin = matrix @ (*[0] * (ndim - layer.ndim), *index, 0, 0, 1)
+        for index in np.ndindex(array.shape[:-2]):
+            if not (values := np.asarray(array[index])).any():
+                continue
+            origin = matrix @ _pad_point((*index, 0, 0), ndim)
             page = None if spans_pages else self._find_page(origin, clip=False)
             if page in planes:
                 values = np.maximum(values, planes[page][0])
@@ -252,17 +253,18 @@ def _pad_matrix(matrix: Array, ndim: int) -> Array:
     return padded
 
 
-def _iterate_nonzero_planes(array: Any) -> Iterator[tuple[tuple[int, ...], Array]]:
-    for index in np.ndindex(array.shape[:-2]):
-        if (values := np.asarray(array[index])).any():
-            yield index, values
+def _pad_point(point: Sequence[int], ndim: int) -> list[int]:
+    """Return the homogeneous coordinates of `point`, after zeros for the axes that it lacks."""
+    return [0] * (ndim - len(point)) + [*point, 1]
 
 
 def _transform_markers(values: Array, matrix: Array, shape: tuple[int, int]) -> coo_array:
     """Move the nonzero `values` by `matrix`. A coarse pixel marks each pixel that it covers."""
+    # Several times faster than `np.argwhere(values)`.
     points = np.column_stack(np.divmod(np.flatnonzero(values != 0), values.shape[1]))
     max_factor = math.sqrt(_MAX_MARKER_POINTS / len(points))
     factor = max(1, int(min(np.abs(matrix[:2, :2]).max().round(), max_factor)))
+    # The offsets of factor × factor evenly spaced points from the centre of a pixel.
     subpixels = (np.argwhere(np.ones((factor, factor))) + 0.5) / factor - 0.5
     positions = (points[:, None] + subpixels).reshape(-1, 2) @ matrix[:2, :2].T + matrix[:2, 2]
     positions = np.floor(positions + 0.5).astype(np.int64)

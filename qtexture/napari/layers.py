@@ -41,6 +41,7 @@ def create_lazy_stack(pages: Array, read_page: Callable[[int], Array], example: 
     def read_chunk(page: int) -> Array:
         return np.expand_dims(read_page(page), tuple(range(pages.ndim)))
 
+    # A Dask graph of one task for each page.
     name, page_index = f"qtexture-{uuid.uuid4()}", (0,) * example.ndim
     graph = {
         (name, *index, *page_index): (partial(read_chunk, int(page)),)
@@ -70,7 +71,7 @@ def create_image_layer(name: str, raster: Raster) -> Image:
 
 
 def replace_image(layer: Image, image: Image) -> bool:
-    """Give `layer` the name and the pixels of `image` if its axes and type fit. Return whether."""
+    """Copy the name and pixels of `image` to `layer`. Return False if the axes or types differ."""
     if (layer.rgb, layer.axis_labels, layer.dtype) != (image.rgb, image.axis_labels, image.dtype):
         return False
     for name in "name", "data", "contrast_limits_range", "contrast_limits":
@@ -124,7 +125,8 @@ def _set_transform(layer: Any, transform: dict[str, Any]) -> None:
 def _get_markers_layout(geometry: Geometry) -> tuple[int, tuple[int, ...], dict[str, Any]]:
     """Return the factor by which a markers layer is coarser, its shape and its transform."""
     factor = math.ceil(math.sqrt(math.prod(geometry.shape) / stacks.MAX_WHOLE_PIXELS))
-    shape = *get_overlay_pages(geometry).shape, *(math.ceil(n / factor) for n in geometry.shape)
+    page_shape = tuple(math.ceil(side / factor) for side in geometry.shape)
+    shape = get_overlay_pages(geometry).shape + page_shape
     center = (factor - 1) / 2
     return factor, shape, _get_transform(geometry, (center, center), factor)
 
@@ -141,7 +143,8 @@ def _rasterize_markers(geometry: Geometry, markers: PageMarkers) -> Array:
 
 def create_markers_layer(geometry: Geometry, markers: PageMarkers) -> Labels:
     """Return a layer that shows `markers`. It is coarser than a large image."""
-    data, transform = _rasterize_markers(geometry, markers), _get_markers_layout(geometry)[2]
+    _, _, transform = _get_markers_layout(geometry)
+    data = _rasterize_markers(geometry, markers)
     return Labels(data, name=f"{geometry.layer.name} markers", opacity=1, **transform)
 
 
@@ -163,7 +166,8 @@ def align_markers_layer(layer: Labels, geometry: Geometry) -> None:
 
 def create_mask_layer(geometry: Geometry, mask: Array) -> Labels:
     """Return a layer that outlines `mask`, which is (1, H, W) or (pages, H, W)."""
-    data = mask[np.minimum(get_overlay_pages(geometry), len(mask)) - 1].astype(np.uint8)
+    indices = np.minimum(get_overlay_pages(geometry), len(mask)) - 1
+    data = mask[indices].astype(np.uint8)
     layer = Labels(data, name=f"{geometry.layer.name} mask", **_get_transform(geometry))
     layer.contour = 1
     return layer

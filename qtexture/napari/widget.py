@@ -118,9 +118,7 @@ class SegmentationWidget(Controls):
             signal.connect(partial(self._run_action, action))
 
     def _create_timer(self, delay_ms: int, action: _Action) -> QTimer:
-        timer = QTimer(self)
-        timer.setSingleShot(True)
-        timer.setInterval(delay_ms)
+        timer = QTimer(self, singleShot=True, interval=delay_ms)  # type: ignore[call-arg]
         timer.timeout.connect(partial(self._run_action, action))
         return timer
 

@@ -35,7 +35,7 @@ class Workspace:
         self._on_layers_changed, self._on_edited = on_layers_changed, on_edited
         self._created_layers: WeakSet[Any] = WeakSet()
         self._edited_layers: WeakSet[Any] = WeakSet()
-        self._unassigned: list[tuple[Entry, str]] = []  # the kinds of layer that entries have lost
+        self._unassigned: list[tuple[Entry, str]] = []  # the entry and kind of each removed layer
         self._saved_state: object = None
         viewer.layers.events.inserted.connect(self._on_layer_inserted)
         viewer.layers.events.removed.connect(self._on_layer_removed)
@@ -111,7 +111,8 @@ class Workspace:
     def select(self, entry: Entry) -> None:
         """Show `entry` alone. The layers of a file exist only while it is selected."""
         self.read_layers()
-        previous, self.current = self.current, entry  # even if it is unreadable, to step past it
+        # An unreadable entry becomes current too, so that the user can step past it.
+        previous, self.current = self.current, entry
         try:
             if entry.is_file and "image" not in entry.layers:
                 self._show_file(entry, previous)
@@ -209,7 +210,7 @@ class Workspace:
 
     def read_layers(self) -> None:
         """Copy the markers and masks of the edited layers to their entries."""
-        # Deleting a file's layers together with its image, in any order, discards nothing.
+        # Removing a markers or mask layer clears its data, unless the image layer is gone too.
         for entry, kind in self._unassigned:
             if "image" in entry.layers and kind not in entry.layers:
                 entry.read_layer(kind)
@@ -228,7 +229,7 @@ class Workspace:
         try:
             entry.read_layer(kind)
         except ValueError:
-            self.assign_layer(entry, kind, None)  # or it would block every update and every save
+            self.assign_layer(entry, kind, None)  # or every update and save would fail on it
             self._on_edited()
             raise
         self.legend.add_classes(list_classes(entry.markers.values()))
@@ -326,11 +327,11 @@ class Workspace:
             self.select(next((each for each in opened if each.markers), self.entries[0]))
         return work.options
 
-    def _find_entry(self, saved: SavedImage, namesake: Entry | None) -> Entry | None:
-        """Return the entry of a saved image: its file, or else the open image of its name."""
-        entry = namesake
+    def _find_entry(self, saved: SavedImage, open_entry: Entry | None) -> Entry | None:
+        """Return the entry of a saved image: its file, or else `open_entry`, which has its name."""
+        entry = open_entry
         if saved.path is not None and saved.path.exists():
-            if not (namesake and namesake.path and namesake.path.samefile(saved.path)):
+            if not (open_entry and open_entry.path and open_entry.path.samefile(saved.path)):
                 entry = Entry(self._viewer, saved.path)
         elif entry is None and saved.markers:
             raise ValueError(f"{saved.path or saved.name} is missing: open that image first")

@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from PIL import Image
 from rasterio.features import shapes
 
 import qtexture as qt
+from qtexture._core.threads import run_kernels_serially
 from qtexture.io.reading import read_labels
 from qtexture.methods import METHODS
 from tests.cli.helpers import IMAGES, MOSAICS, create_markers, run_command, run_python
@@ -23,9 +25,8 @@ MARKER_COLORS = np.array([[0, 0, 0, 0], [0, 0, 255, 255], [0, 255, 0, 255], [255
 
 
 def test_single_image_results_equal_the_python_functions():
-    assert (
-        run_command("segment scans/a.png -o out/a.png --overlay out/a.tif --table out/a.csv") == 0
-    )
+    flags = "--overlay out/a.tif --table out/a.csv"
+    assert run_command(f"segment scans/a.png -o out/a.png {flags}") == 0
     labels = qt.segment(IMAGES[0])
     assert_array_equal(read_labels("out/a.png"), labels)
     assert_array_equal(tifffile.imread("out/a.tif"), qt.overlay(IMAGES[0], labels))
@@ -133,7 +134,8 @@ def test_marker_colors_have_one_number_in_a_batch(capsys):
     os.mkdir("markers")
     for name, mosaic in zip("ab", MOSAICS, strict=False):
         markers = create_markers(mosaic.truth)
-        markers[markers == "ab".index(name)] = 0  # b has no marker for class 1
+        if name == "b":
+            markers[markers == 1] = 0
         Image.fromarray(MARKER_COLORS[markers]).save(f"markers/{name}.png")
     assert run_command("segment scans -o out --markers markers --table t.csv") == 1
     errors = capsys.readouterr().err
@@ -287,3 +289,27 @@ def test_labelling_one_image_imports_no_slow_library(tmp_path):
     )
     result = run_python(code, f"segment {tmp_path / 'a.png'} -o {tmp_path / 'labels.png'}")
     assert (tmp_path / "labels.png").exists() and result.stdout.strip() == ""
+
+
+def test_threads_limits_the_tiles_of_objects(monkeypatch):
+    thread_counts = []
+
+    def record_thread_count(function, arguments, thread_count=None):
+        thread_counts.append(thread_count)
+        return map(function, arguments)
+
+    monkeypatch.setattr("qtexture.objects.map_in_order", record_thread_count)
+    assert run_command("segment scans/a.png -o a.png --objects o.csv --threads 1") == 0
+    assert thread_counts == [1]
+
+
+def test_a_batch_starts_no_workers_if_numba_has_one_thread(monkeypatch):
+    monkeypatch.setattr("qtexture.cli.batch._start_pool", None)
+    with run_kernels_serially():
+        assert run_command("segment scans -o out") == 0
+
+
+def test_a_batch_runs_on_threads_where_forking_is_unsafe(monkeypatch):
+    monkeypatch.setattr("qtexture.cli.batch.sys", SimpleNamespace(platform="darwin"))
+    assert run_command("segment scans -o out --threads 2") == 0
+    assert_array_equal(read_labels("out/c_labels.png"), qt.segment(IMAGES[2]))

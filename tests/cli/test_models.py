@@ -69,6 +69,12 @@ def test_pixel_size_reaches_the_fit_and_the_prediction(capsys):
     assert np.mean(np.load("l.npy")[::2, ::2] == MOSAICS[0].truth) > 0.95
 
 
+def test_a_batch_reports_a_conversion_once(capfd):
+    assert run_command("fit scans --markers markers --pixel-size 1um -o model") == 0
+    assert run_command("segment scans --model model --pixel-size 0.5um -o out --threads 2") == 0
+    assert capfd.readouterr().err.count("resampled") == 1
+
+
 def test_fit_prints_the_left_out_accuracy_and_reports_names_as_text(capsys):
     names = "<script>alert(1)</script>,a&amp;b,<img/src=x>"
     for _ in range(2):

@@ -48,7 +48,9 @@ def test_every_result_covers_all_pages_with_one_set_of_classes():
 @pytest.mark.parametrize("flags", ["", "--tile-size 512", "--same-classes"])
 def test_markers_on_any_pages_label_them_all(flags):
     markers = np.stack([create_markers(truth) for truth in TRUTH])
-    markers[0], markers[1][markers[1] == 3], markers[2][markers[2] != 3] = 0, 0, 0
+    markers[0] = 0
+    markers[1][markers[1] == 3] = 0
+    markers[2][markers[2] != 3] = 0
     tifffile.imwrite("markers.tif", markers, imagej=True, metadata={"axes": "ZYX"})
     assert run_command(f"segment stack.tif --markers markers.tif -o l.npy {flags}") == 0
     assert_array_equal(np.load("l.npy"), qt.segment(STACK, markers=markers, stack_axis=0))

@@ -16,16 +16,17 @@ def find_missing_requirement():
     for package in "napari", "pytestqt":
         if find_spec(package) is None:
             return f"{package} is not installed"
-    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & {
-        k for k, v in os.environ.items() if v
-    }:
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if sys.platform == "linux" and not has_display:
         return "there is no display"
     return None
 
 
 def pytest_runtest_setup(item):
     if reason := find_missing_requirement():
-        (pytest.fail if os.environ.get("QTEXTURE_REQUIRE_NAPARI") else pytest.skip)(reason)
+        if os.environ.get("QTEXTURE_REQUIRE_NAPARI"):
+            pytest.fail(reason)
+        pytest.skip(reason)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Express an image in a model's terms: its channel order, unit of intensity and pixel size.
 
-Only declared properties decide, never the picture, with two exceptions: `normalize`, and the unit
-of an image whose data type differs from the training images'.
+The metadata decides. Pixel values are read only for `normalize`, and to find the unit of an image
+whose data type differs from the training images'.
 """
 
 import math
@@ -19,7 +19,7 @@ _USUAL_MAXIMA = 255, 1023, 4095, 16383, 65535  # of data in a wider type
 _OVERSHOOT = 1.25  # of sharpened or resampled floats, beyond their nominal maximum
 _RANGE_MARGIN = 0.25  # of the training range, by which an image may differ at each end
 _MIN_ZOOM, _MAX_ZOOM = 1 / 8, 16  # a pixel size beyond these ratios is another kind of image
-_UNUSED_RADIUS = 1e28  # no value of an unused band is an outlier
+_UNUSED_RADIUS = 1e28  # so large that the values of an unused band are never clipped
 
 
 class ValueEncoding(NamedTuple):
@@ -92,12 +92,13 @@ def find_unit_ratio(training: ValueEncoding, image: ValueEncoding) -> float:
     if image.data_type == training.data_type or image.container == training.container:
         return 1.0
     ratios = np.divide.outer(training.list_white_levels(), image.list_white_levels()).ravel()
-    # 1023 / 255 and 4095 / 1023 are the same two bits.
+    # Keep one ratio for each number of bits: 1023 / 255 and 4095 / 1023 are both 2 bits.
     ratios = ratios[np.unique(np.log2(ratios).round(), return_index=True)[1]]
     if len(ratios) == 1:
         return float(ratios[0])
     margin = _RANGE_MARGIN * (training.high - training.low)
-    low_excess, high_excess = training.low - ratios * image.low, ratios * image.high - training.high
+    low_excess = training.low - ratios * image.low
+    high_excess = ratios * image.high - training.high
     is_inside = (low_excess <= margin) & (high_excess <= margin)
     is_alike = abs(low_excess) + abs(high_excess) <= 2 * margin
     for is_candidate in is_alike, is_inside:
@@ -118,7 +119,8 @@ def match_bands(
 ) -> list[int] | None:
     """Return the band of `source` for each training band, or None if they are in order."""
     image_names = get_metadata(source)["channel_names"]
-    keys, image_keys = ([name.casefold() for name in each or ()] for each in (names, image_names))
+    keys = [name.casefold() for name in names or ()]
+    image_keys = [name.casefold() for name in image_names or ()]
     if names and image_names and keys != image_keys:
         for name, key in zip(names, keys, strict=True):
             if image_keys.count(key) != 1 or keys.count(key) != 1:
@@ -138,7 +140,7 @@ def match_bands(
 
 
 def find_zoom(pixel_size: tuple[float, float] | None, source: ImageSource) -> float:
-    """Return the pixels of `source` along one training pixel; 1 unless both sizes are known."""
+    """Return the training pixel size over that of `source`, or 1 unless both are known."""
     image_size = get_metadata(source)["pixel_size"]
     if pixel_size is None or image_size is None:
         return 1.0
@@ -167,11 +169,14 @@ def scale_transform(transform: ChannelTransform, ratio: float) -> ChannelTransfo
     return ChannelTransform(offset / ratio, matrix * ratio, radius / ratio)
 
 
-def normalize_transform(transform: ChannelTransform, own: ChannelTransform) -> ChannelTransform:
-    """Return `transform` for an image with the range of `own`, mapped onto the training range."""
-    offset, matrix, radius = transform.match_band_count(len(own.offset))
-    own_offset, own_radius = (np.broadcast_to(each, offset.shape) for each in own[::2])
-    return ChannelTransform(own_offset, matrix * (radius / own_radius)[:, None], own_radius)
+def normalize_transform(
+    transform: ChannelTransform, image_transform: ChannelTransform
+) -> ChannelTransform:
+    """Return `transform` after a map of the range of `image_transform` onto the training range."""
+    offset, matrix, radius = transform.match_band_count(len(image_transform.offset))
+    image_offset = np.broadcast_to(image_transform.offset, offset.shape)
+    image_radius = np.broadcast_to(image_transform.radius, offset.shape)
+    return ChannelTransform(image_offset, matrix * (radius / image_radius)[:, None], image_radius)
 
 
 def select_bands(

@@ -12,7 +12,7 @@ from tests.methods.multiscale.images import generate_mosaic
 IMAGE = data.coins()
 MARKERS = ((IMAGE < 50) + 2 * (IMAGE > 180)) * (np.indices(IMAGE.shape)[0] % 32 == 0)
 MOSAIC = generate_mosaic(3, 0, 192)
-STROKES = MOSAIC.truth * (np.indices(MOSAIC.truth.shape)[0] % 24 == 0)
+MOSAIC_MARKERS = MOSAIC.truth * (np.indices(MOSAIC.truth.shape)[0] % 24 == 0)
 COPIES = {
     "8 bits": IMAGE,
     "8 bits in 16": IMAGE.astype("u2"),
@@ -24,6 +24,10 @@ COPIES = {
     "floats to 255": IMAGE.astype(float),
     "declared 12 bits": describe_source((IMAGE * np.float32(16)) / 4095, bit_depth=12),
 }
+
+
+def enlarge_twice(image):
+    return image.repeat(2, axis=0).repeat(2, axis=1)
 
 
 @pytest.mark.parametrize("name", list(COPIES)[1:])
@@ -54,7 +58,7 @@ def test_training_images_of_two_types_share_their_classes():
 
 def test_channels_are_matched_by_name(tmp_path):
     names = ["DAPI", "GFP", "RFP"]
-    qt.fit(MOSAIC.image, markers=STROKES, channel_names=names).save(tmp_path / "model")
+    qt.fit(MOSAIC.image, markers=MOSAIC_MARKERS, channel_names=names).save(tmp_path / "model")
     model = qt.load(tmp_path / "model")
     assert model.channel_names == tuple(names)
     image = MOSAIC.image[::-1]
@@ -67,7 +71,7 @@ def test_channels_are_matched_by_name(tmp_path):
 
 def test_training_images_are_matched_by_channel_name():
     images = [MOSAIC.image, MOSAIC.image[::-1, :180]]
-    markers = [STROKES, STROKES[::-1, :180]]
+    markers = [MOSAIC_MARKERS, MOSAIC_MARKERS[::-1, :180]]
     sources = [
         describe_source(images[0], channel_names=["a", "b", "c"]),
         describe_source(images[1][..., ::-1], channel_names=["c", "b", "a"]),
@@ -77,10 +81,10 @@ def test_training_images_are_matched_by_channel_name():
 
 
 def test_another_pixel_size_is_resampled(tmp_path):
-    qt.fit(MOSAIC.image, markers=STROKES, pixel_size=5e-7).save(tmp_path / "model")
+    qt.fit(MOSAIC.image, markers=MOSAIC_MARKERS, pixel_size=5e-7).save(tmp_path / "model")
     model = qt.load(tmp_path / "model")
     assert model.pixel_size == 5e-7
-    enlarged = MOSAIC.image.repeat(2, 0).repeat(2, 1)
+    enlarged = enlarge_twice(MOSAIC.image)
     labels = model.predict(enlarged, pixel_size=2.5e-7)
     assert (labels[::2, ::2] == MOSAIC.truth).mean() > 0.97
     assert_array_equal(model.predict(enlarged, pixel_size=5e-7), model.predict(enlarged))
@@ -89,9 +93,12 @@ def test_another_pixel_size_is_resampled(tmp_path):
 
 
 def test_training_images_of_two_pixel_sizes_share_their_classes():
-    enlarged, truth = (each.repeat(2, 0).repeat(2, 1) for each in (MOSAIC.image, MOSAIC.truth))
+    enlarged, truth = enlarge_twice(MOSAIC.image), enlarge_twice(MOSAIC.truth)
     sources = [describe_source(MOSAIC.image, 2.0), describe_source(enlarged, 1.0)]
-    markers = [STROKES * (STROKES < 3), (STROKES * (STROKES == 3)).repeat(2, 0).repeat(2, 1)]
+    markers = [
+        np.where(MOSAIC_MARKERS < 3, MOSAIC_MARKERS, 0),
+        enlarge_twice(np.where(MOSAIC_MARKERS == 3, 3, 0)),
+    ]
     model = qt.fit(sources, markers=markers)
     assert (model.predict(sources[0]) == MOSAIC.truth).mean() > 0.95
     assert (model.predict(sources[1]) == truth).mean() > 0.95
