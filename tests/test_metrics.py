@@ -89,7 +89,7 @@ def test_zero_is_a_class_unless_it_is_masked():
         (np.zeros((4, 4, 3)), None, r"labels must be a non-empty \(H, W\)"),
         (np.full((4, 4), 0.5), None, "fractions"),
         (np.full((4, 4), np.nan), None, "NaN"),
-        ("labels.png", None, "labels must be integers"),
+        ("labels.png", None, "labels must be real numbers"),
         (np.zeros((4, 4)), np.ones((2, 2)), "mask has shape"),
         (np.zeros((4, 4)), np.zeros((4, 4)), "no pixel"),
     ],
