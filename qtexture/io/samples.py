@@ -7,7 +7,6 @@ may be a list instead. It may return masked arrays. It is picklable, and safe to
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,11 +76,11 @@ class MappedArray:
     def __init__(self, array: Any) -> None:
         """`array` is a `numpy.memmap` of the whole array."""
         self.shape, self.dtype = array.shape, array.dtype
-        layout = array.offset, array.shape, "F" if np.isfortran(array) else "C"
-        self._open_map = partial(np.memmap, array.filename, array.dtype, "r", *layout)
+        order: Any = "F" if np.isfortran(array) else "C"
+        self._arguments = array.filename, array.dtype, "r", array.offset, array.shape, order
 
     def __getitem__(self, key: Any) -> Array:
-        return np.array(self._open_map()[key])
+        return np.array(np.memmap(*self._arguments)[key])
 
 
 def select_sizes(shape: Sequence[int], axes: str, code: str) -> list[int]:

@@ -184,17 +184,17 @@ def _get_save_options(
 def write_table(path: PathLike, table: DataFrame, force: bool = False) -> None:
     """Write a CSV file whose text stays text in a spreadsheet, with floats to 10 digits."""
     check_replaceable(path, "objects" if "object" in table else "table", force)
-    cells = table.map(_format_cell, na_action="ignore")
-    text = cells.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    table = table.map(_format_value, na_action="ignore")
+    text = table.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     encoding = "ascii" if text.isascii() else "utf-8-sig"  # Excel needs the byte-order mark
     with atomic_write(path) as temporary:
         temporary.write_bytes(text.encode(encoding, "backslashreplace"))
 
 
-def _format_cell(value: Any) -> Any:
+def _format_value(value: Any) -> Any:
     if isinstance(value, float):
         return float(f"{value:.10}")
-    # A leading apostrophe keeps a spreadsheet from evaluating a cell as a formula.
+    # A leading apostrophe keeps a spreadsheet from evaluating the text as a formula.
     return f"'{value}" if isinstance(value, str) and _FORMULA_START.match(value) else value
 
 
