@@ -76,11 +76,12 @@ class MappedArray:
     def __init__(self, array: Any) -> None:
         """`array` is a `numpy.memmap` of the whole array."""
         self.shape, self.dtype = array.shape, array.dtype
-        order: Any = "F" if np.isfortran(array) else "C"
-        self._arguments = array.filename, array.dtype, "r", array.offset, array.shape, order
+        self._path, self._offset = array.filename, array.offset
+        self._order: Any = "F" if np.isfortran(array) else "C"
 
     def __getitem__(self, key: Any) -> Array:
-        return np.array(np.memmap(*self._arguments)[key])
+        array = np.memmap(self._path, self.dtype, "r", self._offset, self.shape, self._order)
+        return np.array(array[key])
 
 
 def select_sizes(shape: Sequence[int], axes: str, code: str) -> list[int]:
