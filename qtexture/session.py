@@ -9,8 +9,8 @@ from ._core.validation import ParameterError
 from .methods.multiscale.pipeline import FitResult, fit_examples
 from .methods.multiscale.training_data import Example, create_example, select_examples
 from .model import validate_options
-from .tiling.sources import as_source
-from .tiling.tiles import predict_source
+from .tiling.sources import ImageSource, as_source
+from .tiling.tiles import Predictor, predict_source
 
 
 class FitSession:
@@ -49,7 +49,11 @@ class FitSession:
         self._result = fit_examples(examples, validate_options(**options))
         return self._result
 
+    def prepare_image(self, key: Hashable) -> tuple[ImageSource, Predictor]:
+        """Return the image `key`, and a predictor that reuses the latest fit's work on it."""
+        example = self._examples[key]
+        return example.source, self._result.create_predictor(example)
+
     def predict(self, key: Hashable, outputs: Sequence[str] = ("labels",)) -> dict[str, Array]:
         """Return the latest fit's "labels" or "probabilities" of the image `key`."""
-        example = self._examples[key]
-        return predict_source(example.source, self._result.create_predictor(example), outputs)
+        return predict_source(*self.prepare_image(key), outputs)

@@ -17,7 +17,7 @@ def describe_warnings(result: Result) -> str:
     """Return the predictor's notes, and a warning if most of the result is unfamiliar."""
     if result.classifier is None:
         return ""
-    predictor = result.classifier.model.create_predictor(result.plane.open_source())
+    _, predictor = result.classifier.prepare_plane(result.plane)
     warnings = list(predictor.notes)
     if predictor.can_score_anomaly:
         scores = result.classifier.score_anomaly(result.plane, result.window)

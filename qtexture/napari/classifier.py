@@ -1,9 +1,9 @@
 """One set of classes, and its maps of any part of a plane. Any thread may use them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from .._core.legend import Legend
 from .._core.windows import Window
 from ..methods.multiscale.pipeline import FitResult
 from ..model import Model, create_model
-from ..tiling.tiles import plan_tiles, predict_tiles
+from ..tiling.sources import ImageSource
+from ..tiling.tiles import Tile, plan_tiles, predict_tiles
 from ..validation import CrossValidation, validate_fit
 from .stacks import Plane
 
@@ -41,16 +42,28 @@ class Classifier:
         """The accuracy on left-out markers, if some class is marked twice."""
         return None if isinstance(self._origin, Model) else validate_fit(self._origin)
 
-    def predict(self, plane: Plane, view: Window, outputs: tuple[str, ...]) -> tuple[Window, Maps]:
-        """Return the window and the maps of the command line's tiles that intersect `view`."""
+    def prepare_plane(self, plane: Plane) -> tuple[ImageSource, Any]:
+        """Return the pixels of `plane`, and the model's predictor for them."""
         source = plane.open_source()
-        predictor = self.model.create_predictor(source)
+        return source, self.model.create_predictor(source)
+
+    def predict(
+        self,
+        plane: Plane,
+        view: Window,
+        outputs: tuple[str, ...],
+        prepare: Callable[[Plane], tuple[ImageSource, Any]] | None = None,
+    ) -> tuple[Window, Maps]:
+        """Return the window and the maps of the command line's tiles that intersect `view`.
+
+        `prepare` is a faster equivalent of `prepare_plane`.
+        """
+        source, predictor = (prepare or self.prepare_plane)(plane)
         windows = _select_intersecting(plan_tiles(source, predictor, outputs), view)
         cached = self._tiles
         tiles = {each: cached.get((plane, outputs, each), {}) for each in windows}
         missing = [window for window, maps in tiles.items() if not maps]
-        for tile in predict_tiles(source, predictor, outputs, missing):
-            tiles[tile.window] = self.reduce_maps(tile.maps)
+        tiles.update(predict_tiles(source, predictor, outputs, missing, self._reduce_tile))
         self._tiles = {(plane, outputs, window): maps for window, maps in tiles.items()}
 
         rows = [list(row) for _, row in groupby(windows, lambda window: window[0])]
@@ -63,19 +76,18 @@ class Classifier:
 
     def score_anomaly(self, plane: Plane, view: Window) -> Array:
         """Return the anomaly scores of the valid pixels of the tiles that intersect `view`."""
-        source = plane.open_source()
-        predictor = self.model.create_predictor(source)
+        source, predictor = self.prepare_plane(plane)
         windows = _select_intersecting(plan_tiles(source, predictor), view)
         tiles = predict_tiles(source, predictor, ["anomaly"], windows)
         scores = np.concatenate([tile.maps["anomaly"].ravel() for tile in tiles])
         return scores[np.isfinite(scores)]
 
-    def reduce_maps(self, maps: Maps) -> Maps:
+    def _reduce_tile(self, tile: Tile) -> tuple[Window, Maps]:
         """Return compact labels, and any probabilities as one minus the largest."""
-        reduced = {"labels": maps["labels"].astype(self._label_dtype)}
-        if "probabilities" in maps:
-            reduced["uncertainty"] = np.nan_to_num(1 - maps["probabilities"].max(axis=-1))
-        return reduced
+        maps = {"labels": tile.maps["labels"].astype(self._label_dtype)}
+        if "probabilities" in tile.maps:
+            maps["uncertainty"] = np.nan_to_num(1 - tile.maps["probabilities"].max(axis=-1))
+        return tile.window, maps
 
 
 class Result(NamedTuple):

@@ -83,16 +83,13 @@ class Controller:
     def compute_result(self, plane: Plane, view: Window, with_uncertainty: bool) -> Result | None:
         """Return the maps and the table of `plane`, or None if no classes apply to it."""
         outputs = ("labels", "probabilities") if with_uncertainty else ("labels",)
-        window = get_full_window(plane.stack.shape)
         if isinstance(self._classes, Classifier):
             classifier, legend = self._classes, self._classes.legend
-            if plane in classifier.marked_planes and not plane.stack.is_large:
-                maps = classifier.reduce_maps(self._session.predict(plane, outputs))
-            else:
-                window, maps = classifier.predict(plane, plane.stack.limit_view(view), outputs)
+            prepare = self._session.prepare_image if plane in classifier.marked_planes else None
+            window, maps = classifier.predict(plane, plane.stack.limit_view(view), outputs, prepare)
         elif self._classes is not None and self._classes[0] == plane:
             _, labels, legend = self._classes
-            classifier, maps = None, {"labels": labels}
+            classifier, window, maps = None, get_full_window(labels.shape), {"labels": labels}
         else:
             return None
         metadata = plane.stack.metadata

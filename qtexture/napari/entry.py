@@ -11,13 +11,14 @@ from napari.layers import Image
 
 from .._core.arrays import Array
 from .._core.validation import ParameterError
+from .._core.windows import Window
 from ..io.metadata import SpatialMetadata
 from ..io.raster import Raster
 from ..io.reading import open_stack
 from ..io.units import parse_pixel_size
 from ..io.work_file import PageMarkers, SavedImage
 from .geometry import Channels, Geometry, list_channel_options
-from .stacks import Stack, create_file_stack, create_layer_stack, find_file_geometry
+from .stacks import Plane, Stack, create_file_stack, create_layer_stack, find_file_geometry
 
 _FILE_CHANNELS = "As in the file"
 
@@ -114,6 +115,11 @@ class Entry:
                 self._stack = create_layer_stack(self.label, geometry, metadata, self.mask)
             self._stack_key = key
         return self._stack
+
+    def find_view(self) -> tuple[Plane, Window]:
+        """Return the plane that the viewer shows, and the part of it on the canvas."""
+        geometry = self.get_geometry()
+        return Plane(self.get_stack(), geometry.find_visible_page()), geometry.find_visible_window()
 
     def create_stack_opener(self) -> Callable[[], Stack]:
         """Return `get_stack` for another thread. It keeps no file's pixels in memory."""

@@ -58,9 +58,8 @@ class SegmentationWidget(Controls):
         self._worker, self._assessor = Worker(self), Worker(self)
         self._worker.started.connect(partial(self.status_label.setText, "Working…"))
         self._worker.compiling.connect(partial(self.status_label.setText, COMPILING_STATUS))
-        for worker in self._worker, self._assessor:
-            worker.returned.connect(self._run_action)
-            worker.errored.connect(self._report_error)
+        self._worker.finished.connect(self._run_action)
+        self._assessor.finished.connect(self._run_action)
         self._connect_controls()
         viewer.scene.camera.events.center.connect(self._on_camera_moved)
         viewer.scene.camera.events.zoom.connect(self._on_camera_moved)
@@ -216,12 +215,8 @@ class SegmentationWidget(Controls):
             (entry, entry.create_stack_opener(), entry.markers) for entry in self.workspace.entries
         ]
         self.status_label.setText("Comparing the unmarked images…")
-
-        def find_image() -> _Action:
-            entry, page = assessment.find_least_familiar(classifier, candidates)
-            return partial(self._select_image, entry, page)
-
-        self._assessor.submit("suggest", find_image)
+        find_image = partial(assessment.find_least_familiar, classifier, candidates)
+        self._assessor.submit("suggest", find_image, lambda found: self._select_image(*found))
 
     def _select_channels(self) -> None:
         if entry := self._get_entry():
@@ -311,39 +306,29 @@ class SegmentationWidget(Controls):
         self.table.show_classes(self.table.legend, self._result)
         self._update()
 
-    # Tasks. Each returns the action that shows its outcome, which runs on Qt's thread.
+    # Tasks
 
-    def _submit(
-        self,
-        key: str,
-        classify: Callable[[Plane], None] | None = None,
-        export: Callable[[Result], _Action] | None = None,
-    ) -> None:
-        """Queue `classify`, and then the labelling of the visible plane, or its `export`."""
+    def _submit(self, key: str, classify: Callable[[Plane], None] | None = None) -> None:
+        """Queue `classify`, and then the labelling of the visible plane."""
         self._controls_timer.start()
         if (entry := self._get_entry()) is None:
             return
-        geometry, controller = entry.get_geometry(), self._controller
-        plane = Plane(entry.get_stack(), geometry.find_visible_page())
-        visible = geometry.find_visible_window()
-        with_uncertainty = self.uncertainty_box.isChecked() and export is None
+        plane, view = entry.find_view()
+        with_uncertainty = self.uncertainty_box.isChecked()
         size = plane.stack.metadata.pixel_size
         self.pixel_size_edit.setPlaceholderText(
             f"{size.width:g} × {size.height:g} {size.unit}" if size else "e.g. 0.5um"
         )
 
-        def run_task() -> _Action:
+        def label_plane() -> tuple[Result | None, Exception | None]:
             try:
                 if classify is not None:
                     classify(plane)
-                result = controller.compute_result(plane, visible, with_uncertainty)
-            except Exception as error:
-                return partial(self._show_result, entry, None, error)
-            if export is None or result is None:
-                return partial(self._show_result, entry, result)
-            return export(result)
+                return self._controller.compute_result(plane, view, with_uncertainty), None
+            except Exception as error:  # the previous labels must be removed too
+                return None, error
 
-        self._worker.submit(key, run_task)
+        self._worker.submit(key, label_plane, lambda outcome: self._show_result(entry, *outcome))
 
     def _collect_markers(self) -> tuple[dict[Plane, Any], Legend, Options]:
         self.workspace.read_layers()
@@ -367,13 +352,17 @@ class SegmentationWidget(Controls):
     def _export(
         self, file_name: str, file_filter: str, write: Callable[..., None], **options: Any
     ) -> None:
-        def export(result: Result) -> _Action:
+        def export() -> str:
+            if (result := self._controller.compute_result(plane, view, False)) is None:
+                raise ValueError(f"{plane.name} has no labels to export")
             write(path, result, **options)
-            return partial(self.status_label.setText, f"Saved {path}")
+            return f"Saved {path}"
 
-        if path := QFileDialog.getSaveFileName(self, "Export", file_name, file_filter)[0]:
+        path = QFileDialog.getSaveFileName(self, "Export", file_name, file_filter)[0]
+        if path and (entry := self._get_entry()):
             InputFiles(self.workspace.list_files()).check_output(path)
-            self._submit(f"export {path}", export=export)
+            plane, view = entry.find_view()
+            self._worker.submit(f"export {path}", export, self.status_label.setText)
 
     def _export_objects(self) -> None:
         options = {"min_area": self.min_area_box.value(), "split": self.split_box.isChecked()}
@@ -385,9 +374,7 @@ class SegmentationWidget(Controls):
 
     # Results
 
-    def _show_result(
-        self, entry: Entry, result: Result | None, error: Exception | None = None
-    ) -> None:
+    def _show_result(self, entry: Entry, result: Result | None, error: Exception | None) -> None:
         if entry is not self._get_entry() or (result and result.plane.stack != entry.get_stack()):
             return  # the image has changed, and a later task labels it
         previous, self._result = self._result, result
@@ -416,15 +403,10 @@ class SegmentationWidget(Controls):
             if result is self._result:
                 label.setText(text)
 
-        def check_image() -> _Action:
-            return partial(show_text, self.warning_label, assessment.describe_warnings(result))
-
-        def estimate_accuracy() -> _Action:
-            text = assessment.describe_accuracy(result.classifier, self._accuracies)
-            return partial(show_text, self.accuracy_label, text)
-
-        self._assessor.submit("warnings", check_image)
-        self._assessor.submit("accuracy", estimate_accuracy)
+        check_image = partial(assessment.describe_warnings, result)
+        validate = partial(assessment.describe_accuracy, result.classifier, self._accuracies)
+        self._assessor.submit("warnings", check_image, partial(show_text, self.warning_label))
+        self._assessor.submit("accuracy", validate, partial(show_text, self.accuracy_label))
 
 
 def _describe_result(result: Result) -> str:

@@ -16,14 +16,14 @@ class Worker(QObject):
 
     started = Signal()
     compiling = Signal()
-    returned = Signal(object)
-    errored = Signal(object)
+    finished = Signal(object)  # a function that shows the task's result, or raises its error
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self._executor = ThreadPoolExecutor(1, "qtexture-napari")
-        self._pending: dict[str, Callable[[], Any]] = {}
+        self._pending: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {}
         self._future: Future[Any] | None = None
+        self._show: Callable[[Any], object]  # of the running task
         self._compilations = event.RecordingListener()  # of the running task
         # Polling, since the thread could outlive this object and must not emit its signals.
         self._timer = QTimer(self)
@@ -34,16 +34,16 @@ class Worker(QObject):
         """Whether a task is running or pending."""
         return self._timer.isActive()
 
-    def submit(self, key: str, task: Callable[[], Any]) -> None:
-        """Queue `task`. It replaces a task with the same `key` that has not started."""
+    def submit[T](self, key: str, task: Callable[[], T], show: Callable[[T], object]) -> None:
+        """Queue `task`, and `show` for its result. It replaces a pending task of the same `key`."""
         self._pending.pop(key, None)
-        self._pending[key] = task
+        self._pending[key] = task, show
         if not self.is_busy:
             self._timer.start(_POLL_INTERVAL_MS)
             self._start_next_task()
 
     def _start_next_task(self) -> None:
-        task = self._pending.pop(next(iter(self._pending)))
+        task, self._show = self._pending.pop(next(iter(self._pending)))
         listener = self._compilations = event.RecordingListener()
 
         def run_task() -> Any:
@@ -64,8 +64,6 @@ class Worker(QObject):
                 self.compiling.emit()
         # A new layer would interrupt a drag of the brush.
         elif QApplication.mouseButtons() == Qt.MouseButton.NoButton:
-            future, self._future = self._future, None
-            if (error := future.exception()) is None:
-                self.returned.emit(future.result())
-            else:
-                self.errored.emit(error)
+            future, show = self._future, self._show
+            self._future = None
+            self.finished.emit(lambda: show(future.result()))

@@ -139,6 +139,25 @@ def test_uncertainty_is_highest_at_the_boundary(driver):
     assert len(driver.viewer.layers) == 3
 
 
+def test_uncertainty_of_many_classes_is_computed_in_tiles(driver, monkeypatch):
+    from qtexture.napari.classifier import Classifier
+
+    windows, reduce_tile = set(), Classifier._reduce_tile
+
+    def record_window(classifier, tile):
+        if "probabilities" in tile.maps:
+            windows.add(tile.window)
+        return reduce_tile(classifier, tile)
+
+    monkeypatch.setattr(Classifier, "_reduce_tile", record_window)
+    monkeypatch.setattr("qtexture.tiling.tiles._MAX_TILE_PROBABILITIES", 2 * 256**2)
+    driver.viewer.add_image(generate_image((SIDE, 1024)))
+    driver.paint_two_classes()
+    driver.widget.uncertainty_box.setChecked(True)
+    assert compute_accuracy(driver.get_labels()) > 0.95
+    assert len(windows) == 2 and driver.get_layer("uncertainty").data.shape == (SIDE, 1024)
+
+
 def test_each_method_gives_the_labels_of_segment(driver):
     image = generate_image()
     driver.viewer.add_image(image)
