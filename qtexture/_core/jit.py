@@ -1,18 +1,15 @@
 """The decorators that compile kernels. With `NUMBA_DISABLE_JIT=1` they return plain functions."""
 
-import functools
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core import cpu_options, event
+from numba.core import event
 from numba.extending import register_jitable
 
 from .kernel_cache import KernelCache
-from .threads import run_prange_kernel
 
 IS_JIT_DISABLED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
 
@@ -23,9 +20,6 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},  # the other flags break isnan
     "no_cfunc_wrapper": True,
 }
-# Parallelize explicit `prange` loops only: each other transformation adds compile time.
-_TRANSFORMS = "comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"
-_PRANGE_ONLY = cpu_options.ParallelOptions(dict.fromkeys(_TRANSFORMS, False))
 
 
 def _compile_cached(function: Any, **options: Any) -> Any:
@@ -49,20 +43,6 @@ def serial(function: Callable[..., Any]) -> Any:
 def nonallocating(function: Callable[..., Any]) -> Any:
     """Compile a `serial` kernel that creates no array, so that it needs no reference counting."""
     return _compile_cached(function, _nrt=False)
-
-
-def kernel(function: Any) -> Any:
-    """Compile a kernel whose `prange` loops run on Numba's pool, or serially if that is unsafe.
-
-    The serial variant is also the attribute `run_serially`, for inputs too small for threads.
-    """
-    # A copy under another name, so that the variants have separate symbols and cache files.
-    copy = FunctionType(function.__code__, function.__globals__, function.__name__)
-    copy.__qualname__ = f"{function.__qualname__}_parallel"
-    variants = serial(function), _compile_cached(copy, parallel=_PRANGE_ONLY)
-    run_kernel: Any = functools.partial(run_prange_kernel, *variants)
-    run_kernel.run_serially = variants[0]
-    return functools.update_wrapper(run_kernel, function)
 
 
 class _CompileNotifier(event.Listener):

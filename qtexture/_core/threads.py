@@ -6,9 +6,10 @@ import operator
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from queue import SimpleQueue
 from typing import Any
 
 import numba
@@ -17,8 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 # More chunks than threads, so that the caller takes over the share of a descheduled worker.
 _CHUNKS_PER_THREAD = 2
-# Sizes in array elements, from which the worker threads and Numba's pool pay for their latency.
-_MIN_THREADED_SIZE, _MIN_PRANGE_SIZE = 2**16, 2**22
+_MIN_THREADED_SIZE = 2**16  # array elements, from which the worker threads pay for their latency
 _is_serial = contextvars.ContextVar("is_serial", default=False)
 
 
@@ -39,26 +39,34 @@ def get_thread_count() -> int:
 
 
 @functools.cache
-def _get_executor(worker_count: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(worker_count, thread_name_prefix="qtexture")
+def _start_workers(worker_count: int) -> SimpleQueue[Callable[[], None]]:
+    """Return the queue of tasks of `worker_count` new threads.
+
+    A `ThreadPoolExecutor` has three times the latency, which is that of many short kernels.
+    """
+    tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def run_worker() -> None:
+        while True:
+            tasks.get()()
+
+    with suppress(RuntimeError):  # no thread can start at interpreter shutdown
+        for _ in range(worker_count):
+            threading.Thread(target=run_worker, name="qtexture", daemon=True).start()
+    return tasks
 
 
 class _State:
     """Process-wide state, which a forked child resets."""
 
-    prange_lock = threading.Lock()
-    is_prange_usable = True
     blas_lock = threading.Lock()
     blas_user_count = 0
     blas_limiter: Any = None
 
 
 def _reset_after_fork() -> None:
-    _get_executor.cache_clear()  # threads do not survive a fork
-    _State.prange_lock, _State.blas_lock = threading.Lock(), threading.Lock()
-    with suppress(ValueError):  # raised if the parent never started Numba's pool
-        numba.threading_layer()
-        _State.is_prange_usable = False  # GNU OpenMP terminates a forked child
+    _start_workers.cache_clear()  # threads do not survive a fork
+    _State.blas_lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -76,25 +84,30 @@ def map_parallel[T](function: Callable[..., T], *iterables: Any) -> list[T]:
     thread_count = get_thread_count()
     if thread_count < 2 or len(calls) < 2:
         return [function(*arguments) for arguments in calls]
-    executor = _get_executor(thread_count - 1)
-    futures: dict[int, Future[T]] = {}
-    results: dict[int, T] = {}
-    with run_kernels_serially():
-        try:
-            with suppress(RuntimeError):  # raised by `submit` once the main thread has exited
-                for index in range(1, len(calls)):
-                    context = contextvars.copy_context()
-                    futures[index] = executor.submit(context.run, function, *calls[index])
-            # The caller runs each call that no worker has started, so it never waits for a wake-up.
-            for index, arguments in enumerate(calls):
-                if index not in futures or futures[index].cancel():
-                    results[index] = function(*arguments)
-        finally:
-            wait([future for future in futures.values() if not future.cancel()])
-    return [
-        results[index] if index in results else futures[index].result()
-        for index in range(len(calls))
-    ]
+    pending = deque(enumerate(calls))
+    results: list[Any] = [None] * len(calls)
+    errors: list[BaseException] = []
+    completions: SimpleQueue[None] = SimpleQueue()
+
+    def run_pending_calls() -> None:
+        with run_kernels_serially(), suppress(IndexError):  # raised when `pending` is empty
+            while True:
+                index, arguments = pending.popleft()
+                try:
+                    results[index] = None if errors else function(*arguments)
+                except BaseException as error:
+                    errors.append(error)
+                completions.put(None)
+
+    tasks = _start_workers(thread_count - 1)
+    for _ in range(min(thread_count, len(calls)) - 1):
+        tasks.put(functools.partial(contextvars.copy_context().run, run_pending_calls))
+    run_pending_calls()  # the caller takes part, so it never waits for a worker to start
+    for _ in calls:
+        completions.get()
+    if errors:
+        raise errors[0]
+    return results
 
 
 def run_tasks(size: int, *tasks: Callable[[], Any]) -> list[Any]:
@@ -103,48 +116,18 @@ def run_tasks(size: int, *tasks: Callable[[], Any]) -> list[Any]:
     return list(apply(operator.call, tasks))
 
 
-def run_in_chunks(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
+def run_by_size(kernel: Callable[..., None], count: int, size: int, *arguments: Any) -> None:
     """Call `kernel(start, stop, *arguments)` on disjoint ranges that cover `range(count)`.
 
-    The ranges depend on the thread count, so the kernel's result must not depend on them.
-    Waking a worker takes tens of microseconds: call a shorter kernel directly.
+    They run in parallel if `size`, the number of array elements processed, is large enough. The
+    ranges depend on the thread count, so the kernel's result must not depend on them.
     """
-    thread_count = get_thread_count()
-    if thread_count < 2 or count < 2:
+    if size < _MIN_THREADED_SIZE or count < 2 or (thread_count := get_thread_count()) < 2:
         kernel(0, count, *arguments)
         return
     chunk_count = min(count, _CHUNKS_PER_THREAD * thread_count)
     bounds = [count * chunk // chunk_count for chunk in range(chunk_count + 1)]
     map_parallel(lambda start, stop: kernel(start, stop, *arguments), bounds[:-1], bounds[1:])
-
-
-def run_by_size(kernel: Any, count: int, size: int, *arguments: Any) -> None:
-    """Call `kernel(start, stop, *arguments)` over `range(count)`, on the threads that suit `size`.
-
-    `size` is the number of array elements processed. A `prange` kernel uses Numba's pool only for
-    large sizes: its loops stall if another process holds a core, and its idle threads busy-wait.
-    """
-    serial_variant = getattr(kernel, "run_serially", kernel)
-    if size < _MIN_THREADED_SIZE:
-        serial_variant(0, count, *arguments)
-    elif size < _MIN_PRANGE_SIZE or serial_variant is kernel:
-        run_in_chunks(serial_variant, count, *arguments)
-    else:
-        kernel(0, count, *arguments)
-
-
-def run_prange_kernel(serial_variant: Any, parallel_variant: Any, *arguments: Any) -> Any:
-    """Call `parallel_variant` if Numba's pool is safe to use, else `serial_variant`.
-
-    Numba's workqueue layer aborts if two threads call it at once, and OpenMP fails after a fork.
-    """
-    lock = _State.prange_lock
-    if _State.is_prange_usable and get_thread_count() > 1 and lock.acquire(blocking=False):
-        try:
-            return parallel_variant(*arguments)
-        finally:
-            lock.release()
-    return serial_variant(*arguments)
 
 
 @functools.cache

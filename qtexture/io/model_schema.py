@@ -161,8 +161,10 @@ def validate_entries(entries: Entries) -> dict[str, Any]:
     if "colour_centres" in entries.arrays:
         schema = _COLOUR
     else:
-        schema = _PATCHES | (_KERNEL if "landmarks" in entries.arrays else _LINEAR)
-        schema |= _PIXEL_KERNEL if "pixel_landmarks" in entries.arrays else {}
+        schema = _PIXEL_KERNEL if "pixel_landmarks" in entries.arrays else {}
+        if "landmarks" in entries.arrays:
+            schema = schema | _PATCHES | _KERNEL
+        schema = schema or _PATCHES | _LINEAR
     schema = schema | (_APPEARANCE if "appearance_prototypes" in entries.arrays else {})
     values |= {name: entries.read(name, *spec) for name, spec in schema.items()}
     offsets = values.get("prototype_offsets")
@@ -182,6 +184,9 @@ def validate_entries(entries: Entries) -> dict[str, Any]:
             == entries.sizes["u"]
             == entries.sizes["g"] - entries.sizes["D"]
         ),
+        "`derivative_sigmas` must not descend": (
+            np.diff(values.get("derivative_sigmas", ())) >= 0
+        ).all(),
         "`numbers` must be distinct": len(set(values["numbers"].tolist())) == entries.sizes["K"],
         "`pixel_size` must be empty or a pair": entries.sizes["S"] in (0, 2),
         "`channel_names` must be empty or name each band": entries.sizes["B"]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core.arrays import Array, as_contiguous
-from .._core.jit import nonallocating
+from .._core.jit import inner, nonallocating
 from .._core.threads import run_by_size
 
 
@@ -39,34 +39,40 @@ def find_interior(labels: Array) -> Array:
     return is_interior
 
 
+@inner
+def _find_root(parents: Array, run: int) -> int:
+    while parents[run] != run:
+        parents[run] = parents[parents[run]]
+        run = parents[run]
+    return run
+
+
 @nonallocating
-def _find_components(labels: Array, width: int, components: Array, sizes: Array) -> None:
-    """Find the first site of each site's component, by union-find of runs, and count its sites."""
-    start, row_end = 0, width
-    for stop in range(1, len(labels) + 1):
-        if stop == row_end or labels[np.uint64(stop)] != labels[np.uint64(start)]:
-            row_end += width * (stop == row_end)
-            root = components[start] = start
-            label = labels[start]
-            for i in range(start if start >= width else stop, stop):
-                other = i - width
-                is_new = i == start or labels[np.uint64(other - 1)] != label
-                if is_new and labels[np.uint64(other)] == label:
-                    while components[other] != other:
-                        components[other] = components[components[other]]
-                        other = components[other]
-                    components[max(root, other)] = min(root, other)
-                    root = min(root, other)
-            for i in range(start, stop):
-                components[np.uint64(i)] = root
-            sizes[start], start = stop - start, stop
-    start = 0
-    while start < len(labels):
-        root, length = components[components[start]], sizes[start]
-        sizes[root] += length * (root != start)
-        for i in range(start, start + length):
-            components[np.uint64(i)] = root
-        start += length
+def _join_runs(bounds: Array, run_labels: Array, width: int, parents: Array) -> None:
+    """Set `parents` to the first run of each run's component, by union-find."""
+    above = 0  # the first run that can touch the current one from the previous row
+    for run in range(len(parents)):
+        while bounds[above + 1] <= bounds[run] - width:
+            above += 1
+        other = above
+        while bounds[other] < bounds[run + 1] - width:
+            if run_labels[other] == run_labels[run]:
+                first, second = _find_root(parents, other), _find_root(parents, run)
+                parents[max(first, second)] = min(first, second)
+            other += 1
+    for run in range(len(parents)):
+        parents[run] = parents[parents[run]]
+
+
+def _find_runs(labels: Array) -> tuple[Array, Array, Array]:
+    """Return the flat start, the length and the component's first run of each run in a row."""
+    sites, is_bound = labels.reshape(-1), np.empty(labels.size + 1, bool)
+    np.not_equal(sites[1:], sites[:-1], out=is_bound[1:-1])
+    is_bound[:: labels.shape[1]] = True
+    bounds = np.flatnonzero(is_bound)
+    starts, roots = bounds[:-1], np.arange(len(bounds) - 1)
+    _join_runs(bounds, as_contiguous(sites[starts], np.int32), labels.shape[1], roots)
+    return starts, bounds[1:] - starts, roots
 
 
 @nonallocating
@@ -83,23 +89,39 @@ def _fill_from_neighbours(components: Array, width: int, queue: Array, end: int)
                 end += 1
 
 
+def _overwrite_small_components(
+    values: Array, lengths: Array, roots: Array, min_size: float
+) -> None:
+    """Give the sites of each component below `min_size` the nearest other site's `values`."""
+    is_small = np.bincount(roots, lengths)[roots] < int(min_size)
+    if is_small.all() or not is_small.any():
+        return
+    flat, width = values.reshape(-1), values.shape[1]
+    sites = np.flatnonzero(is_small.repeat(lengths))
+    flat[sites] = -1
+    neighbours = np.add.outer((-width, -1, 1, width), sites).clip(0, len(flat) - 1)
+    seeds = np.sort(neighbours[flat[neighbours] >= 0])
+    _fill_from_neighbours(flat, width, np.concatenate([seeds, sites]), len(seeds))
+
+
 def absorb_small_components(labels: Array, min_size: int) -> Array:
     """Give each 4-connected component of fewer than `min_size` sites to the nearest larger one.
 
     Return (H, W): the flat index of the first site of each site's component.
     """
-    components, sizes = np.zeros((2, labels.size), np.int32)
-    _find_components(
-        as_contiguous(labels, np.int32).reshape(-1), labels.shape[1], components, sizes
-    )
-    is_small = (sizes < min_size).take(components)
-    if is_small.any() and not is_small.all():
-        components[is_small] = -1
-        seeds = np.flatnonzero(~(is_small | find_interior(is_small.reshape(labels.shape)).ravel()))
-        queue = np.empty(labels.size, np.int64)
-        queue[: len(seeds)] = seeds
-        _fill_from_neighbours(components, labels.shape[1], queue, len(seeds))
-    return components.reshape(labels.shape)
+    starts, lengths, roots = _find_runs(labels)
+    components = starts[roots].astype(np.int32).repeat(lengths).reshape(labels.shape)
+    if min_size > 1:
+        _overwrite_small_components(components, lengths, roots, min_size)
+    return components
+
+
+def remove_small_components(labels: Array, min_size: float) -> Array:
+    """Return the label of each site's component in `absorb_small_components`, as int32."""
+    out = np.array(labels, np.int32, order="C")
+    if min_size > 1:
+        _overwrite_small_components(out, *_find_runs(out)[1:], min_size)
+    return out
 
 
 @nonallocating

@@ -1,5 +1,7 @@
 """Separable, box and Gaussian filters."""
 
+import functools
+
 import numpy as np
 
 from .._core.arrays import Array, as_contiguous
@@ -46,14 +48,18 @@ def _filter_rows(
     row_starts: Array,
     columns: Array,
     tap_offsets: Array,
+    dilation: int,
     out: Array,
 ) -> None:
     """Filter vertically into a padded line buffer, then horizontally into each row of `out`."""
-    channel_count, radius = tap_offsets[1], len(tap_offsets) // 2
-    line = np.empty(len(columns) * channel_count, np.float32)
+    radius = (len(row_starts) - len(out)) // 2
+    channel_count = tap_offsets[1] // dilation
+    line, starts = np.empty(len(columns) * channel_count, np.float32), np.empty_like(tap_offsets)
     interior = line[radius * channel_count : radius * channel_count + out.shape[1]]
     for y in range(start, stop):
-        sum_weighted_rows(source, row_starts[y:], taps[0], interior)
+        for tap in range(len(starts)):
+            starts[tap] = row_starts[y + tap * dilation]
+        sum_weighted_rows(source, starts, taps[0], interior)
         for margin in range(2 * radius):
             x = margin if margin < radius else margin + len(columns) - 2 * radius
             for channel in range(channel_count):
@@ -61,17 +67,19 @@ def _filter_rows(
         sum_weighted_rows(line, tap_offsets, taps[1], out[y])
 
 
-def correlate_separable(values: Array, taps: Array, rows: Array, columns: Array) -> Array:
+def correlate_separable(
+    values: Array, taps: Array, rows: Array, columns: Array, dilation: int = 1
+) -> Array:
     """Correlate each channel of (H, W) or (H, W, C) `values` with a separable filter, in float32.
 
-    `taps` is (2, w): the vertical and horizontal factors, with w odd and at least 3. `rows` and
-    `columns` are the indices that pad each axis by w // 2 at both ends.
+    `taps` is (2, w): the vertical and horizontal factors, with w odd and at least 3, `dilation`
+    pixels apart. `rows` and `columns` are the indices that pad each axis by the filter's radius.
     """
     values = as_contiguous(values)
     out, row_size = np.empty_like(values), values[0].size
-    tap_offsets = np.arange(taps.shape[1]) * (row_size // values.shape[1])
+    tap_offsets = np.arange(taps.shape[1]) * (dilation * row_size // values.shape[1])
     arguments = values.reshape(-1), as_contiguous(taps), rows * row_size, columns, tap_offsets
-    run_by_size(_filter_rows, len(out), out.size, *arguments, out.reshape(len(out), -1))
+    run_by_size(_filter_rows, len(out), out.size, *arguments, dilation, out.reshape(len(out), -1))
     return out
 
 
@@ -115,11 +123,21 @@ def apply_box_filter(plane: Array, rows: Array, columns: Array) -> Array:
     return out
 
 
-def gaussian_blur(values: Array, sigma: float) -> Array:
-    """Smooth each channel of (H, W, C) `values`, mirrored about its edge pixels."""
+@functools.lru_cache(maxsize=32)
+def _compute_gaussian_taps(sigma: float) -> Array:
     radius = int(_TRUNCATE * sigma + 0.5)
+    taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return np.array([taps / taps.sum()] * 2, np.float32)
+
+
+def gaussian_blur(values: Array, sigma: float, dilation: int = 1) -> Array:
+    """Smooth each channel of (H, W, C) `values`, mirrored about its edge pixels.
+
+    The filter reads every `dilation`th pixel, which suffices if `values` is smooth at that length.
+    """
+    radius = dilation * int(_TRUNCATE * (sigma / dilation) + 0.5)
     if radius == 0:
         return as_contiguous(values)
-    taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
     rows, columns = (get_mirror_indices(size, radius, radius) for size in values.shape[:2])
-    return correlate_separable(values, np.array([taps / taps.sum()] * 2), rows, columns)
+    taps = _compute_gaussian_taps(sigma / dilation)
+    return correlate_separable(values, taps, rows, columns, dilation)

@@ -34,7 +34,7 @@ def test_calls_overlap_and_results_keep_their_order(three_threads):
 @pytest.mark.parametrize("count", [0, 1, 2, 5, 7, 100])
 def test_chunks_cover_the_range_once(three_threads, count):
     visited = []
-    threads.run_in_chunks(lambda start, stop, out: out.extend(range(start, stop)), count, visited)
+    threads.run_by_size(lambda start, stop: visited.extend(range(start, stop)), count, 2**20)
     assert sorted(visited) == list(range(count))
 
 

@@ -25,10 +25,12 @@ def read_entries(path):
 def saved_models(tmp_path_factory):
     """Map each kind of classifier to a training image, its model and the model's path."""
     particles, mask, _ = generate_particles()
+    two_matrices = (1 + mask) + 2 * (~mask & (np.arange(mask.shape[1]) < 100))
     results = {}
     for kind, image, markers in [
         ("linear", generate_mosaic(4, 0, 256).image, None),
-        ("kernel", particles, 1 + mask),
+        ("kernel", particles, two_matrices),
+        ("pixel", particles, 1 + mask),
     ]:
         model = qt.fit(image, markers=markers, class_names=NAMES, class_colors=COLORS)
         model.save(path := tmp_path_factory.mktemp(kind) / "classes.model")
@@ -36,11 +38,12 @@ def saved_models(tmp_path_factory):
     return results
 
 
-@pytest.mark.parametrize("kind", ["linear", "kernel"])
+@pytest.mark.parametrize("kind", ["linear", "kernel", "pixel"])
 def test_a_round_trip_keeps_every_map_name_and_color(saved_models, kind):
     image, model, path = saved_models[kind]
     assert list(path.parent.iterdir()) == [path]
     assert ("landmarks" in read_entries(path)) == (kind == "kernel")
+    assert ("pixel_landmarks" in read_entries(path)) == (kind != "linear")
     loaded = qt.load(path)
     assert (loaded.class_names, loaded.class_colors) == (NAMES, COLORS)
     assert_array_equal(loaded.classes_, model.classes_)
@@ -171,8 +174,9 @@ def test_each_entry_with_an_extra_axis_or_nan_is_named(entries_by_kind, tmp_path
         ("linear", "patch_centres", np.zeros((4, 5))),
         ("linear", "prototype_offsets", np.arange(4) * 1000),
         ("linear", "prototype_biases", np.array([None], object)),
-        ("kernel", "numbers", [2, 2]),
+        ("kernel", "numbers", [2, 2, 3]),
         ("kernel", "coefficients", np.zeros((1, 2))),
+        ("pixel", "derivative_sigmas", [3, 1, 9]),
         ("version 1", "channels", 2),
         ("version 1", "centre", np.zeros(2)),
     ],

@@ -37,6 +37,7 @@ def test_small_components_join_the_nearest_large_one(min_size):
     result = morphology.absorb_small_components(LABELS, min_size)
     is_chosen = result == first_sites[sizes >= min_size, None, None]
     assert (is_chosen & (distances == distances.min(0))).any(0).all()
+    assert_array_equal(morphology.remove_small_components(LABELS, min_size), LABELS.take(result))
 
 
 def test_components_are_kept_if_all_are_small():

@@ -1,12 +1,16 @@
 """A fitted class model, and the maps that it predicts for a working image."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._core.arrays import Array
+from ..._core.windows import get_relative_window, iterate_windows, pad_window
 from ...stages.morphology import upsample_labels
 from .anomaly import AnomalyModel
-from .decoding import BlockLabels, DecoderParameters, add_cell_costs, decode_costs
+from .decoding import BlockLabels, DecoderParameters, add_upsampled_costs, decode_costs
 from .discriminants import ColourClassifier, LinearClassifier
 from .embedding import CellClassifier
 from .features import get_cell_statistics, get_log_features
@@ -15,11 +19,15 @@ from .pixel_classifier import PixelClassifier
 from .probabilities import compute_probabilities, upsample_map
 from .working_image import Grid, WorkingImage
 
+# Labelling a pixel takes 16 bytes for each class and up to 64 more, so it is done in windows.
+_MAX_WINDOW_BYTES = 50 * 2**20
+_WINDOW_HALO = 64  # working pixels
+
 
 class Decoding(NamedTuple):
-    """One image's (H, K, W) class costs, on cells or on pixels, and its labels on blocks."""
+    """One image's `ClassModel.compute_cell_costs`, and its labels on blocks."""
 
-    costs: Array
+    cell_costs: Array | None
     blocks: BlockLabels
 
 
@@ -44,25 +52,64 @@ class ClassModel(NamedTuple):
     @property
     def class_count(self) -> int:
         """K, the number of classes."""
+        if isinstance(self.pixel_classifier, PixelClassifier):
+            return len(self.pixel_classifier.expansion.biases)
         class_parameters = self.patch_models or self.pixel_classifier
-        assert isinstance(class_parameters, PatchModels | ColourClassifier)
+        assert class_parameters is not None
         return len(class_parameters.centres)
 
-    def compute_costs(self, image: WorkingImage) -> Array:
+    def compute_cell_costs(self, image: WorkingImage) -> Array | None:
+        """Return the (H, K, W) costs of `classifier` on the cells of `image`, or None without."""
+        if self.classifier is None:
+            return None
+        features = get_log_features(image, self.bank, self.grid, self.energy_floor)
+        return self.classifier.compute_costs(features)
+
+    def compute_costs(self, image: WorkingImage, cell_costs: Array | None) -> Array:
         """Return the (H, K, W) class costs: on pixels with a `pixel_classifier`, else on cells."""
-        costs = self.pixel_classifier.compute_costs(image.values) if self.pixel_classifier else None
-        if self.classifier:
-            features = get_log_features(image, self.bank, self.grid, self.energy_floor)
-            costs = add_cell_costs(costs, self.classifier.compute_costs(features))
-        assert costs is not None
+        if self.pixel_classifier is None:
+            assert cell_costs is not None
+            return cell_costs
+        if isinstance(self.pixel_classifier, ColourClassifier):
+            return self.pixel_classifier.compute_costs(image.values)
+        costs = self.pixel_classifier.compute_costs(image)
+        if cell_costs is not None:
+            add_upsampled_costs(cell_costs, costs)
         return costs
 
-    def decode(self, image: WorkingImage, costs: Array | None = None) -> Decoding:
-        """Label the blocks of `image`. `costs` is the result of `compute_costs`, if known."""
-        costs = self.compute_costs(image) if costs is None else costs
-        return Decoding(
-            costs, decode_costs(image, self.grid, costs, self.patch_models, self.decoder)
+    def decode(self, image: WorkingImage, cell_costs: Array | None = None) -> Decoding:
+        """Label the blocks of `image`. `cell_costs` is `compute_cell_costs(image)`, if known."""
+        if cell_costs is None:
+            cell_costs = self.compute_cell_costs(image)
+        max_side = math.isqrt(_MAX_WINDOW_BYTES // (16 * self.class_count + 64))
+        if self.pixel_classifier is None or math.prod(image.values.shape[:2]) <= max_side**2:
+            return Decoding(cell_costs, self._label_blocks(image, cell_costs))
+        return Decoding(cell_costs, self._label_in_windows(image, cell_costs, max_side))
+
+    def _label_blocks(self, image: WorkingImage, cell_costs: Array | None) -> BlockLabels:
+        costs = self.compute_costs(image, cell_costs)
+        return decode_costs(image, self.grid, costs, self.patch_models, self.decoder)
+
+    def _label_in_windows(
+        self, image: WorkingImage, cell_costs: Array | None, max_side: int
+    ) -> BlockLabels:
+        """Label the pixels in equal windows, which with their halos are about `max_side` wide."""
+        shape, size = image.values.shape[:2], self.grid.cell_size
+        counts = [
+            math.ceil(side / max(max_side - _WINDOW_HALO, 2 * _WINDOW_HALO)) for side in shape
+        ]
+        height, width = (
+            size * math.ceil(side / size / count) for side, count in zip(shape, counts, strict=True)
         )
+        blocks = BlockLabels(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        for window in iterate_windows(shape, (height, width)):
+            padded = pad_window(window, _WINDOW_HALO, shape)
+            rows, columns = (slice(span.start // size, span.stop // size) for span in padded)
+            window_costs = None if cell_costs is None else cell_costs[rows, :, columns]
+            window_blocks = self._label_blocks(image.crop(padded), window_costs)
+            for whole, part in zip(blocks, window_blocks, strict=True):
+                whole[window] = part[get_relative_window(window, padded)]
+        return blocks
 
 
 class Fit(NamedTuple):
@@ -84,13 +131,13 @@ def predict(
     """Return the maps `outputs` at the input's `shape`, where class k has `numbers[k]`."""
     grid, maps = model.grid, {}
     if {"labels", "probabilities"} & set(outputs):
-        costs, blocks = decoding or model.decode(image)
+        cell_costs, blocks = decoding or model.decode(image)
         factor = grid.factor * grid.block_size
         maps["labels"] = upsample_labels(numbers.take(blocks.labels), blocks.margins, factor, shape)
         if "probabilities" in outputs:
             order = numbers.argsort()
             maps["probabilities"] = compute_probabilities(
-                costs[:, order],
+                model.compute_costs(image, cell_costs)[:, order],
                 order.argsort().take(blocks.labels),
                 numbers[order].searchsorted(maps["labels"]),
                 grid,

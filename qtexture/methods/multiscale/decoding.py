@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array
-from ...stages.morphology import absorb_small_components
+from ..._core.arrays import Array, as_contiguous
+from ..._core.jit import serial
+from ..._core.threads import run_by_size
+from ...stages.morphology import remove_small_components
 from ...stages.potts import STEPS, solve_potts
-from ...stages.resizing import resize
 from ...stages.slots import assign_slots, dilate_into_slots
 from .edges import compute_edge_penalties
 from .patches import PatchModels, compute_patch_costs
 from .working_image import Grid, WorkingImage
 
 NO_COST_LIMIT = 1e4  # nats: above the cost of any patch
-_COLOUR_STEPS = np.float32(2**13)
 
 
 class DecoderParameters(NamedTuple):
@@ -40,22 +40,20 @@ class BlockLabels(NamedTuple):
     margins: Array
 
 
-def get_block_penalties(image: WorkingImage, grid: Grid, parameters: DecoderParameters) -> Array:
-    """Return `compute_edge_penalties` of `image`, which is computed once."""
+def _compute_block_penalties(
+    image: WorkingImage, grid: Grid, parameters: DecoderParameters
+) -> Array:
+    """Return the (H, 4, W) penalties of a label change between the blocks of `image`."""
+    colours, penalty = image.get_block_means(grid.block_size), parameters.block_penalty
     if parameters.edge_radius == 0:
-        return _fill_penalties(
-            image.get_block_means(grid.block_size).shape, parameters.block_penalty
-        )
-    arguments = parameters.block_penalty, parameters.edge_radius, parameters.edge_floor
-
-    def compute() -> Array:
-        colours = image.get_block_means(grid.block_size)[..., : parameters.edge_channel_count]
-        # Rounding makes the running sums exact, so that they do not depend on a tile's origin.
-        colours = np.rint(colours * _COLOUR_STEPS)
-        colours /= _COLOUR_STEPS
-        return compute_edge_penalties(colours, *arguments)
-
-    return image.memoize((grid.block_size, parameters.edge_channel_count, *arguments), compute)
+        return _fill_penalties(colours.shape, penalty)
+    arguments = (
+        penalty,
+        parameters.edge_radius,
+        parameters.edge_floor,
+        parameters.edge_channel_count,
+    )
+    return compute_edge_penalties(colours, *arguments)
 
 
 def label_cells(costs: Array, penalty: float, decay: float = 1) -> Array:
@@ -69,12 +67,29 @@ def _fill_penalties(shape: tuple[int, ...], penalty: float) -> Array:
     return np.full((shape[0], len(STEPS), shape[1]), penalty, np.float32)
 
 
-def add_cell_costs(pixel_costs: Array | None, cell_costs: Array) -> Array:
-    """Add `cell_costs`, interpolated, to `pixel_costs` in place. Without those, return them."""
-    if pixel_costs is None:
-        return cell_costs
-    pixel_costs += _upsample_costs(cell_costs, len(pixel_costs) // len(cell_costs))
-    return pixel_costs
+@serial
+def _add_upsampled_rows(start: int, stop: int, costs: Array, out: Array) -> None:
+    (height, class_count, width), factor = costs.shape, len(out) // len(costs)
+    line = np.empty(width + 2, np.float32)  # with a copy of each end
+    for y in range(start, stop):
+        position = max((y + 0.5) / factor - 0.5, 0.0)
+        top, dy = int(position), np.float32(position - int(position))
+        for k in range(class_count):
+            upper, lower, target = costs[top, k], costs[min(top + 1, height - 1), k], out[y, k]
+            for x in range(width):
+                line[x + 1] = upper[x] + dy * (lower[x] - upper[x])
+            line[0], line[-1] = line[1], line[-2]
+            for phase in range(factor):
+                offset = (phase + 0.5) / factor - 0.5  # from the centre of the cell
+                others, dx = line[2:] if offset > 0 else line[:-2], np.float32(abs(offset))
+                for x in range(width):
+                    value = line[x + 1] + dx * (others[x] - line[x + 1])
+                    target[np.uint64(x * factor + phase)] += value
+
+
+def add_upsampled_costs(cell_costs: Array, costs: Array) -> None:
+    """Add (h, K, w) `cell_costs`, interpolated linearly, to (f h, K, f w or more) `costs`."""
+    run_by_size(_add_upsampled_rows, len(costs), costs.size, as_contiguous(cell_costs), costs)
 
 
 def decode_costs(
@@ -100,7 +115,7 @@ def decode_costs(
         parameters.cell_penalty,
         parameters.path_decay**grid.cell_size,
     )
-    cells = _remove_small_components(cells, parameters.min_component_cells)
+    cells = remove_small_components(cells, parameters.min_component_cells)
     return decode_blocks(image, grid, cells, weighted, patch_models, parameters)
 
 
@@ -127,17 +142,22 @@ def _decode_pixels(
         )
     labels, margins = _label_blocks(image, grid, costs, parameters)
     # The paths may disagree where costs nearly tie. A small component with a wide margin is real.
-    absorbed = _remove_small_components(labels, parameters.min_component_cells * grid.cell_size**2)
-    return BlockLabels(np.where(margins < 2 * parameters.block_penalty, absorbed, labels), margins)
+    absorbed = remove_small_components(labels, parameters.min_component_cells * grid.cell_size**2)
+    sites = np.flatnonzero(absorbed != labels)
+    sites = sites[margins.flat[sites] < 2 * parameters.block_penalty + 1]
+    labels.flat[sites] = absorbed.flat[sites]
+    return BlockLabels(labels, margins)
 
 
 def _label_blocks(
     image: WorkingImage, grid: Grid, costs: Array, parameters: DecoderParameters
 ) -> BlockLabels:
     """Solve the Potts model. The margins are limited, so that a forbidden class has no effect."""
-    penalties = get_block_penalties(image, grid, parameters)
+    penalties = _compute_block_penalties(image, grid, parameters)
     labels, margins = solve_potts(costs, penalties, parameters.path_decay**grid.block_size)
-    return BlockLabels(labels, np.minimum(margins, 2 * len(STEPS) * parameters.block_penalty) + 1)
+    margins = margins.clip(None, 2 * len(STEPS) * parameters.block_penalty, out=margins)
+    margins += 1
+    return BlockLabels(labels, margins)
 
 
 def decode_blocks(
@@ -165,7 +185,8 @@ def decode_blocks(
     if cell_costs is not None and parameters.class_cost_weight:
         nearby = dilate_into_slots(cell_labels, slots, reach)
         slot_costs = np.take_along_axis(cell_costs, nearby, 1)
-        costs += _upsample_costs(np.float32(parameters.class_cost_weight) * slot_costs, factor)
+        costs = as_contiguous(costs)
+        add_upsampled_costs(np.float32(parameters.class_cost_weight) * slot_costs, costs)
     block_slots, margins = _label_blocks(image, grid, costs, parameters)
     rows, columns = (np.arange(size, dtype=np.int32) // factor for size in block_slots.shape)
     slot_count, column_count = slot_to_label.shape[1:]
@@ -173,17 +194,6 @@ def decode_blocks(
         (rows[:, None] * slot_count + block_slots) * column_count + columns
     ).astype(np.int32)
     return BlockLabels(
-        _remove_small_components(labels, parameters.min_component_cells * factor**2),
+        remove_small_components(labels, parameters.min_component_cells * factor**2),
         margins,
     )
-
-
-def _upsample_costs(costs: Array, factor: int) -> Array:
-    """Enlarge the first and last axes of (H, K, W) `costs` by linear interpolation."""
-    height, count, width = costs.shape
-    wide = resize(costs.transpose(2, 0, 1), (width * factor, height)).transpose(1, 2, 0)
-    return resize(wide, (height * factor, count))
-
-
-def _remove_small_components(labels: Array, min_size: float) -> Array:
-    return labels.take(absorb_small_components(labels, int(min_size))) if min_size > 1 else labels

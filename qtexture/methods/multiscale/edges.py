@@ -4,11 +4,28 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.arrays import Array
-from ..._core.jit import inner, nonallocating
+from ..._core.arrays import Array, as_contiguous
+from ..._core.jit import inner, nonallocating, serial
 from ..._core.simd import LANES, fast_min, load, pad_to_lanes, splat, store
+from ..._core.threads import run_by_size
 from ...stages.correlation import get_mirror_indices
 from ...stages.potts import STEPS
+
+# Colours are rounded to multiples of its reciprocal. That makes the running sums exact, so that
+# they do not depend on a tile's origin.
+_COLOUR_STEPS = np.float32(2**13)
+
+
+@nonallocating
+def _copy_rounded(
+    start: int, stop: int, colours: Array, rows: Array, columns: Array, out: Array
+) -> None:
+    """Copy the `rows` and `columns` of (H, W, C) `colours` to the planes `out`, in whole steps."""
+    for y in range(start, stop):
+        row = colours[rows[y]]
+        for plane in range(len(out)):
+            for x in range(len(columns)):
+                out[plane, y, x] = np.rint(_COLOUR_STEPS * row[np.uint64(columns[x]), plane])
 
 
 @inner
@@ -17,49 +34,65 @@ def _load_difference(planes: Array, index: int, lag: int) -> Any:
     return -fast_min(difference, -difference)
 
 
-@nonallocating
-def _add_contrast_ratios(
-    planes: Array, lags: Array, radius: int, floor: float, sums: Array, out: Array
+@serial
+def _compute_penalty_rows(
+    start: int,
+    stop: int,
+    planes: Array,
+    lags: Array,
+    radius: int,
+    floor: float,
+    penalty: float,
+    out: Array,
 ) -> None:
-    """Add |difference| / (its box mean + floor) of each plane, for each of the flat `lags`.
-
-    `sums` is zeros, (planes, lags, padded width): the running sums of the box's columns.
-    """
-    height, _, width = out.shape
-    size, pitch, sum_width = 2 * radius + 1, planes.shape[2], sums.shape[2]
+    """The ratio of each of the flat `lags` is |difference| / (its box mean + `floor`)."""
+    size, pitch, width = 2 * radius + 1, planes.shape[2], out.shape[2]
+    sum_width = pitch - 2
+    sums = np.zeros(len(planes) * len(lags) * sum_width, np.float32)  # of the box's columns
+    ratios = np.zeros(width, np.float32)  # summed over the planes
     scale, offset = splat(np.float32(1 / size**2)), splat(np.float32(floor))
-    for y in range(1 - size, height):
-        for index in range(len(planes) * len(lags)):
-            plane, step = index // len(lags), index % len(lags)
-            top, lag = (plane * planes.shape[1] + y + 1) * pitch + 1, lags[step]
-            for x in range(0, sum_width, LANES):
-                total = load(sums, index * sum_width + x)
-                total = total + _load_difference(planes, top + (size - 1) * pitch + x, lag)
-                if y > 0:
-                    total = total - _load_difference(planes, top - pitch + x, lag)
-                store(sums, index * sum_width + x, total)
-            for x in range(0, width if y >= 0 else 0, LANES):
-                total = load(sums, index * sum_width + x)
-                for dx in range(1, size, 2):
-                    first = index * sum_width + x + dx
-                    total = total + (load(sums, first) + load(sums, first + 1))
-                centre = _load_difference(planes, top + radius * (pitch + 1) + x, lag)
-                site = (y * len(lags) + step) * width + x
-                store(out, site, load(out, site) + centre / (total * scale + offset))
+    unit = splat(np.float32(len(planes) ** 2))
+    for y in range(start + 1 - size, stop):
+        for step in range(len(lags)):
+            for plane in range(len(planes)):
+                top, lag = (plane * planes.shape[1] + y + 1) * pitch + 1, lags[step]
+                first = (step * len(planes) + plane) * sum_width
+                for x in range(0, sum_width, LANES):
+                    total = load(sums, first + x)
+                    total = total + _load_difference(planes, top + (size - 1) * pitch + x, lag)
+                    if y > start:
+                        total = total - _load_difference(planes, top - pitch + x, lag)
+                    store(sums, first + x, total)
+                for x in range(0, width if y >= start else 0, LANES):
+                    total = load(sums, first + x)
+                    for i in range(first + x + 1, first + x + size, 2):
+                        total = total + (load(sums, i) + load(sums, i + 1))
+                    difference = _load_difference(planes, top + radius * (pitch + 1) + x, lag)
+                    ratio = difference / (total * scale + offset)
+                    store(ratios, x, load(ratios, x) + ratio if plane else ratio)
+            for x in range(0, width if y >= start else 0, LANES):
+                ratio = load(ratios, x)
+                value = splat(np.float32(penalty)) * unit / (unit + ratio * ratio)
+                store(out, (y * len(lags) + step) * width + x, value)
 
 
-def compute_edge_penalties(colours: Array, penalty: float, radius: int, floor: float) -> Array:
-    """Return (H, 4, W): `penalty` / (1 + r²) for each Potts step, r the mean contrast ratio."""
-    height, width, channel_count = colours[..., :3].shape
+def compute_edge_penalties(
+    colours: Array, penalty: float, radius: int, floor: float, max_channel_count: int = 3
+) -> Array:
+    """Return (H, 4, W): `penalty` / (1 + r²) for each Potts step.
+
+    r is the mean contrast ratio of the first `max_channel_count` channels of `colours`.
+    """
+    height, width, channel_count = colours.shape
     sum_width = pad_to_lanes(width) + pad_to_lanes(2 * radius)
     rows = get_mirror_indices(height, radius + 1, radius + 1)
     columns = get_mirror_indices(width, radius + 1, sum_width + 1 - width - radius)
-    planes = colours[..., :3].transpose(2, 0, 1).take(columns, 2).take(rows, 1)
-    ratios = np.zeros((height, len(STEPS), pad_to_lanes(width)), np.float32)
-    sums = np.zeros((channel_count, len(STEPS), sum_width), np.float32)
-    _add_contrast_ratios(
-        planes, np.dot(STEPS, (len(columns), 1)), radius, float(floor), sums, ratios
+    planes = np.empty((min(channel_count, max_channel_count), len(rows), len(columns)), np.float32)
+    run_by_size(
+        _copy_rounded, len(rows), planes.size, as_contiguous(colours), rows, columns, planes
     )
-    ratios *= ratios
-    ratios += channel_count**2
-    return np.divide(float(penalty) * channel_count**2, ratios[..., :width])
+    out = np.empty((height, len(STEPS), pad_to_lanes(width)), np.float32)
+    lags = np.array([dy * len(columns) + dx for dy, dx in STEPS])
+    arguments = planes, lags, radius, floor * float(_COLOUR_STEPS), float(penalty), out
+    run_by_size(_compute_penalty_rows, height, out.size, *arguments)
+    return out[..., :width]

@@ -119,7 +119,7 @@ def _pack_taps(filters: Array, pitch: int) -> tuple[Array, Array]:
 def get_cell_statistics(image: WorkingImage, bank: list[Array], grid: Grid) -> Array:
     """Return `compute_cell_statistics` of `image`, which is computed once for each cell size."""
     return image.memoize(
-        ("statistics", grid.cell_size),
+        ("statistics", grid.cell_size, grid.sample_step),
         lambda: compute_cell_statistics(image, bank, grid.cell_size, grid.sample_step),
     )
 
@@ -190,7 +190,7 @@ def get_log_features(image: WorkingImage, bank: list[Array], grid: Grid, floor: 
     """Return the unsmoothed log features of `image`, which are computed once for each cell size."""
     statistics = get_cell_statistics(image, bank, grid)
     return image.memoize(
-        ("features", grid.cell_size),
+        ("features", grid.cell_size, grid.sample_step),
         lambda: compute_log_features(statistics, image.values.shape[2], floor),
     )
 

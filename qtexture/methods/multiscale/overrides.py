@@ -5,20 +5,20 @@ route, and a label still depends only on the model and the pixels near it.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array
-from ..._core.jit import serial
+from ..._core.arrays import Array, as_contiguous
+from ..._core.jit import nonallocating, serial
 from ..._core.preprocessing import MaskedImage, get_full_scale
+from ..._core.threads import run_by_size
 from ..._core.windows import pad_window
 from ...tiling.sources import ImageSource
 
 RADIUS = 16  # input pixels; no predictor's halo is narrower
 MAX_COUNT = 2**22  # of the overrides in one model
 _TILE_SIZE = 1024
-_FILTER_BITS = 20  # the leading bits of a digest, which reject most pixels without a search
 # Odd multipliers of the polynomial hashes, modulo 2^64. They are part of the model format.
 _BAND_BASE, _COLUMN_BASE, _ROW_BASE = 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93
 
@@ -30,11 +30,20 @@ class LabelOverrides(NamedTuple):
     numbers: Array  # (N,) int32
     radius: int = RADIUS
 
-    def apply(self, tile: MaskedImage, maps: dict[str, Array], classes: Array) -> None:
-        """Overwrite the "labels" and "probabilities" in `maps`, whose classes are `classes`."""
+    def apply(
+        self,
+        tile: MaskedImage,
+        maps: dict[str, Array],
+        classes: Array,
+        digests: Array | None = None,
+    ) -> None:
+        """Overwrite the "labels" and "probabilities" in `maps`, whose classes are `classes`.
+
+        `digests` is `compute_digests` of `tile`, if known.
+        """
         if len(self.digests) == 0 or maps.keys().isdisjoint(["labels", "probabilities"]):
             return
-        digests = compute_digests(tile, self.radius)
+        digests = compute_digests(tile, self.radius) if digests is None else digests
         sites, entries = _find_matches(digests.reshape(-1), self.digests)
         rows, columns = np.divmod(sites, tile.shape[1])
         if "labels" in maps:
@@ -47,7 +56,9 @@ NO_OVERRIDES = LabelOverrides(np.empty(0, np.uint64), np.empty(0, np.int32))
 
 
 @serial
-def _hash_neighbourhoods(bits: Array, radius: int, bases: Array, powers: Array, out: Array) -> None:
+def _hash_neighbourhoods(
+    start: int, stop: int, bits: Array, radius: int, bases: Array, powers: Array, out: Array
+) -> None:
     """Roll a hash along each row, and then down each column. Pixels outside the image are 0.
 
     `bases` are those of the bands, columns and rows, and `powers` their (2 `radius` + 1)th powers.
@@ -56,60 +67,69 @@ def _hash_neighbourhoods(bits: Array, radius: int, bases: Array, powers: Array, 
     side = 2 * radius + 1
     pixels = np.zeros(width + 2 * side, np.uint64)
     row_hashes = np.zeros((side, width), np.uint64)  # a ring buffer
-    totals = np.zeros(width, np.uint64)
-    for y in range(height + radius):
-        ring_row = row_hashes[y % side]
-        for x in range(width):
-            totals[x] = totals[x] * bases[2] - ring_row[x] * powers[2]
+    entering, totals = np.zeros(width + radius, np.uint64), np.zeros(width, np.uint64)
+    band_base, column_base, row_base = bases
+    _, column_power, row_power = powers
+    for y in range(max(start - radius, 0), stop + radius):
         if y < height:
+            row = bits[y]
             for x in range(width):
                 value = np.uint64(1)
                 for band in range(max(band_count, 3)):  # grey hashes like its RGB copy
-                    value = (value + bits[y, x, min(band, band_count - 1)]) * bases[0]
-                pixels[side + x] = value ^ (value >> np.uint64(32))
+                    value = (value + row[x, np.uint64(min(band, band_count - 1))]) * band_base
+                pixels[np.uint64(side + x)] = value ^ (value >> np.uint64(32))
             total = np.uint64(0)
             for x in range(width + radius):
-                total = total * bases[1] + (pixels[side + x] - pixels[x] * powers[1])
-                ring_row[max(x - radius, 0)] = total
-            for x in range(width):
-                totals[x] += ring_row[x]
-        if y >= radius:
+                total = total * column_base + (
+                    pixels[np.uint64(side + x)] - pixels[x] * column_power
+                )
+                entering[x] = total
+        else:
+            entering[:] = 0
+        leaving, centred = row_hashes[y % side], entering[radius:]
+        for x in range(width):
+            totals[x] = totals[x] * row_base - leaving[x] * row_power + centred[x]
+            leaving[x] = centred[x]
+        if y - radius >= start:
             for x in range(width):
                 out[y - radius, x] = totals[x]
 
 
 def compute_digests(image: MaskedImage, radius: int = RADIUS) -> Array:
     """Return (H, W) uint64: a hash of the valid values within `radius` of each pixel."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        full_scale = get_full_scale(image.values.dtype)
-        values = np.divide(image.values, full_scale, dtype=np.float32, order="C")
+    values, full_scale = image.values, get_full_scale(image.values.dtype)
+    if values.dtype != np.float32 or image.valid_mask is not None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = np.divide(values, full_scale, dtype=np.float32)
     if image.valid_mask is not None:
         values[~image.valid_mask] = np.nan
     bases = _BAND_BASE, _COLUMN_BASE, _ROW_BASE
     powers = [pow(base, 2 * radius + 1, 2**64) for base in bases]
     out = np.empty(image.shape, np.uint64)
-    _hash_neighbourhoods(values.view(np.uint32), radius, *np.array([bases, powers], np.uint64), out)
+    arguments = as_contiguous(values).view(np.uint32), radius, *np.array([bases, powers], np.uint64)
+    # Each range of rows also hashes `radius` rows on both sides, so only long ones pay.
+    run_by_size(_hash_neighbourhoods, len(out), out.size // 2, *arguments, out)
     return out
 
 
-@serial
+@nonallocating
+def _look_up_prefixes(digests: Array, shift: Any, is_listed: Array, out: Array) -> None:
+    for site in range(len(digests)):
+        out[site] = is_listed[digests[site] >> shift]
+
+
 def _find_matches(digests: Array, table: Array) -> tuple[Array, Array]:
     """Return the indices of the `digests` that are in the sorted `table`, and their entries."""
-    shift = np.uint64(64 - _FILTER_BITS)
-    is_listed = np.zeros(2**_FILTER_BITS, np.uint8)
-    for digest in table:
-        is_listed[digest >> shift] = 1
-    sites, entries, count = np.empty(len(digests), np.int64), np.empty(len(digests), np.int64), 0
-    for site, digest in enumerate(digests):
-        if is_listed[digest >> shift]:
-            low, high = 0, len(table) - 1
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (middle + 1, high) if table[middle] < digest else (low, middle)
-            if table[low] == digest:
-                sites[count], entries[count] = site, low
-                count += 1
-    return sites[:count], entries[:count]
+    # The leading bits of a digest reject most pixels without a search.
+    bit_count = min(len(table).bit_length() + 7, 24)
+    shift, is_listed = np.uint64(64 - bit_count), np.zeros(2**bit_count, bool)
+    is_listed[table >> shift] = True
+    is_candidate = np.empty(len(digests), bool)
+    _look_up_prefixes(digests, shift, is_listed, is_candidate)
+    sites = np.flatnonzero(is_candidate)
+    entries = table[:-1].searchsorted(digests[sites])
+    is_match = table[entries] == digests[sites]
+    return sites[is_match], entries[is_match]
 
 
 def read_digests(source: ImageSource, points: Array) -> Array:

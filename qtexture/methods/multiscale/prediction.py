@@ -37,6 +37,7 @@ class KnownImage(NamedTuple):
     pixels: MaskedImage
     working_image: WorkingImage
     decoding: class_model.Decoding
+    digests: Array | None = None  # of `overrides.compute_digests`
 
     def is_equal(self, tile: MaskedImage) -> bool:
         """Return whether `tile` has the values and the mask of this image."""
@@ -92,13 +93,14 @@ class Predictor:
     def _compute_maps(self, tile: MaskedImage, outputs: Sequence[str]) -> dict[str, Array]:
         model, known = self.model, self.known_image
         if known is not None and known.is_equal(tile):
-            image, decoding = known.working_image, known.decoding
+            _, image, decoding, digests = known
         else:
-            image, decoding = create_working_image(tile, model.transform, model.classes.grid), None
+            image = create_working_image(tile, model.transform, model.classes.grid)
+            decoding = digests = None
         maps = class_model.predict(
             model.classes, image, tile.shape, outputs, model.numbers, decoding
         )
-        model.overrides.apply(tile, maps, self.classes_)
+        model.overrides.apply(tile, maps, self.classes_, digests)
         return maps
 
     def _allocate_map(self, name: str, shape: tuple[int, int]) -> Array:

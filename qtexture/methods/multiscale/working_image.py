@@ -60,6 +60,11 @@ class WorkingImage:
     valid_fractions: Array | None  # (H, W, 1) float32, or None if every pixel is valid
     memoize: Memo = field(default_factory=Memo, repr=False)
 
+    def crop(self, window: Window) -> WorkingImage:
+        """Return a copy of `window`, which must consist of whole cells."""
+        fractions = None if self.valid_fractions is None else self.valid_fractions[window]
+        return WorkingImage(self.values[window].copy(), fractions)
+
     def get_block_means(self, size: int) -> Array:
         """Return the means of the `size` x `size` blocks of `values`, which are computed once."""
         if size == 1:

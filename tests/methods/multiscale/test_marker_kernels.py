@@ -6,14 +6,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
+from qtexture.methods.multiscale import pixel_classifier
+from qtexture.methods.multiscale.decoding import add_upsampled_costs
 from qtexture.methods.multiscale.filters import create_filters, create_symmetrizer
 from qtexture.methods.multiscale.kernel_ridge import KernelExpansion, RidgeProblem
-from qtexture.methods.multiscale.pixel_classifier import (
-    PixelEmbedding,
-    compute_levels,
-    gather_windows,
+from qtexture.methods.multiscale.supervised.samples import (
+    Samples,
+    group_samples,
+    measure_contrast,
+    sample_smoothed,
 )
-from qtexture.methods.multiscale.supervised.samples import assign_folds, measure_contrast
+from qtexture.methods.multiscale.supervised.spaces import measure_left_out_error
+from qtexture.methods.multiscale.working_image import WorkingImage
 
 
 def generate_values(*shape, seed=0):
@@ -53,16 +57,38 @@ def test_with_every_sample_as_a_landmark_the_solution_is_kernel_ridge_regression
     assert_allclose(-expansion.evaluate(points.T[None])[0].T, expected, atol=0.005)
 
 
-def test_left_out_scores_equal_those_of_refits():
-    samples, targets = generate_values(90, 5), generate_values(90, 2, seed=1)
-    weights, folds = generate_values(90, seed=2) / 45, np.arange(90) % 3
-    problem = RidgeProblem(samples, np.arange(0, 90, 5), 0.001)
-    solution, fold_solutions = problem.solve_left_out(targets, weights, folds, 3)
-    scores = problem.score_left_out(fold_solutions, folds)
-    assert_allclose(solution, problem.solve(targets, weights), atol=1e-3)
-    for fold in range(3):
-        expected = problem.design @ problem.solve(targets, weights * (folds != fold))
-        assert_allclose(scores[folds == fold], expected[folds == fold], atol=1e-3)
+@pytest.mark.parametrize("count, step", [(12, 1), (90, 3)])
+def test_the_left_out_error_is_that_of_the_nearest_sample_in_another_group(count, step):
+    features, weights = 100 + generate_values(count, 5), generate_values(count, seed=1)
+    labels, groups = np.arange(3).repeat(count // 3), np.arange(count) // 2
+    distances = cdist(features, features) + 1e9 * (groups[:, None] == groups)
+    is_missed = labels[::step][distances[:, ::step].argmin(1)] != labels
+    samples = Samples(None, None, labels, None, groups, weights)
+    assert_allclose(measure_left_out_error(features, samples), weights @ is_missed, rtol=1e-5)
+
+
+def test_smoothed_samples_are_binomial_means():
+    values, pixels = generate_values(9, 7, 3), np.indices((9, 7)).reshape(2, -1)
+    expected = ndimage.correlate(values, np.outer([1, 2, 1], [1, 2, 1])[..., None] / 16)
+    assert_allclose(sample_smoothed(values, *pixels), expected.reshape(-1, 3), atol=1e-6)
+
+
+@pytest.mark.parametrize("factor", [1, 2, 4])
+def test_cell_costs_are_added_by_linear_interpolation(factor):
+    cell_costs, costs = generate_values(5, 3, 11), generate_values(5 * factor, 3, 11 * factor)
+    zoom = factor, 1, factor
+    expected = costs + ndimage.zoom(cell_costs, zoom, order=1, mode="nearest", grid_mode=True)
+    add_upsampled_costs(cell_costs, costs)
+    assert_allclose(costs, expected, atol=1e-6)
+
+
+def test_levels_are_close_to_gaussians_of_the_image():
+    values, sigmas = generate_values(80, 70, 3), np.array([1.0, 3.0, 9.0])
+    planes = [(values[..., 0], sigma) for sigma in sigmas] + [(each.T, 0.7) for each in values.T]
+    levels = pixel_classifier.compute_levels(values, sigmas, 0.7)
+    for level, (plane, sigma) in zip(levels, planes, strict=True):
+        expected = np.pad(ndimage.gaussian_filter(plane, sigma, mode="mirror"), 1, "reflect")
+        assert_allclose(level[:, :72], expected, atol=0.03 * expected.std())
 
 
 @pytest.mark.parametrize("channel_count, width", [(1, 16), (3, 40)])
@@ -70,14 +96,13 @@ def test_pixel_features_are_compressed_derivatives_and_colours(channel_count, wi
     values, sigmas = generate_values(24, width, channel_count), np.array([1.0, 3.0])
     units, gains = 0.01 + generate_values(8), 1 + generate_values(8 + channel_count)
 
-    def blur(plane, sigma):
-        return ndimage.gaussian_filter(plane, sigma, mode="mirror", truncate=3, axes=(0, 1))
-
     def correlate(plane, weights):
         return ndimage.correlate(plane, np.array(weights), mode="mirror")
 
-    colours, derivatives = blur(values, 0.7), []
-    for smooth in (blur(values[..., 0], sigma) for sigma in sigmas):
+    levels = pixel_classifier.compute_levels(values, sigmas, 0.7)
+    planes = levels[:, 1:-1, 1 : width + 1]
+    colours, derivatives = planes[2:].transpose(1, 2, 0), []
+    for smooth in planes[:2]:
         xx, yy = correlate(smooth, [[1, -2, 1]]), correlate(smooth, [[1], [-2], [1]])
         xy = correlate(smooth, np.outer([-0.5, 0, 0.5], [-0.5, 0, 0.5]))
         low, high = np.linalg.eigvalsh(np.array([[xx, xy], [xy, yy]]).T).T
@@ -86,15 +111,17 @@ def test_pixel_features_are_compressed_derivatives_and_colours(channel_count, wi
     derivatives = np.dstack(derivatives)
     expected = gains * np.dstack([derivatives / np.sqrt(abs(derivatives) + units), colours])
 
-    embedding, levels = (
-        PixelEmbedding(sigmas, 0.7, units, gains),
-        compute_levels(values, sigmas, 0.7),
-    )
-    features = embedding.transform(levels, 0, 24)[..., :width].swapaxes(1, 2)
-    assert_allclose(features, expected, atol=1e-5)
-    rows, columns = np.array([0, 7, 23]), np.array([width - 1, 5, 0])
-    windows = gather_windows(levels, rows, columns)
-    assert_array_equal(embedding.transform_windows(windows), features[rows, columns])
+    embedding = pixel_classifier.PixelEmbedding(sigmas, 0.7, units, gains)
+    pixels = np.indices((24, width)).reshape(2, -1)[:, 1:]
+    features = embedding.compress(pixel_classifier.sample_derivatives(levels, 2, *pixels))
+    assert_allclose(features, expected[*pixels], atol=1e-5)
+
+    shapes = (5, len(gains)), (5,), (5, 2), (2,)
+    expansion = KernelExpansion(*(1 + generate_values(*shape) for shape in shapes))
+    expansion = expansion._replace(radii=np.full(5, 1e9, np.float32))
+    classifier = pixel_classifier.PixelClassifier(embedding, expansion)
+    costs = classifier.compute_costs(WorkingImage(values, None))
+    assert_allclose(costs, expansion.evaluate(expected.swapaxes(1, 2)), rtol=1e-5)
 
 
 @pytest.mark.parametrize("channel_count", [1, 3])
@@ -109,10 +136,13 @@ def test_symmetrized_energies_ignore_flips_and_quarter_turns(channel_count):
         assert_allclose(other @ symmetrizer, energies[0] @ symmetrizer, atol=1e-5)
 
 
-def test_folds_hold_whole_components_unless_one_is_most_of_its_class():
-    labels, components = np.repeat([0, 1], 40), np.repeat([3, 1, 8, 5, 9], [10, 10, 10, 10, 40])
-    expected = np.repeat([1, 0, 3, 2, 0, 1, 2, 3], 10)
-    assert_array_equal(assign_folds(labels, components, 4), expected)
+def test_groups_are_whole_components_unless_one_is_most_of_its_class():
+    labels, components = np.repeat([0, 1], 40), np.repeat([3, 1, 8, 9], [4, 16, 20, 40])
+    groups, weights = group_samples(labels, components)
+    assert np.diff(groups).nonzero()[0].tolist() == [3, 19, 39, 49, 59, 69]
+    assert len(np.unique(groups)) == 7
+    assert_allclose(np.bincount(labels, weights), 0.5)
+    assert_allclose(weights[4:20].sum(), 2 * weights[:4].sum())
 
 
 def test_only_a_consistent_difference_from_the_neighbours_is_thin():

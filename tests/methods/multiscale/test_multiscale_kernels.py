@@ -131,7 +131,7 @@ def test_log_features_equal_numpy():
 def test_edge_penalties_follow_the_local_contrast_ratio(channel_count, block_size, radius):
     image, margin = generate_uniform(20, 90, channel_count), radius + 1
     colours = block_reduce(image[..., :3], (block_size, block_size, 1), np.mean)
-    padded = np.pad(colours, [(margin, margin)] * 2 + [(0, 0)], "reflect")
+    padded = np.pad(np.rint(colours * 2**13) / 2**13, [(margin, margin)] * 2 + [(0, 0)], "reflect")
     weights = compute_edge_penalties(colours, 2, radius, 0.01)
     for index, step in enumerate(STEPS):
         differences = abs(padded - np.roll(padded, step, (0, 1)))

@@ -4,18 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...._core.arrays import Array
 from ..class_model import ClassModel, Decoding, Fit
-from ..decoding import NO_COST_LIMIT, DecoderParameters, add_cell_costs
+from ..decoding import NO_COST_LIMIT, DecoderParameters, decode_costs
 from ..embedding import CellClassifier
 from ..patches import PatchModels, fit_patch_models
 from ..pixel_classifier import PixelClassifier
 from ..training import TrainingSet
 from .config import MARKER_DEFAULTS, MarkerConfig
-from .embeddings import get_context_factor
 from .regression import Mixture, fit_mixture
-from .samples import Markers, gather_squares
+from .samples import Markers, gather_points
+from .spaces import CellSpace, get_context_factor, get_grid
 
 _MAX_AREA_IMAGES = 3
 _MAX_AREA_STEPS = 20
@@ -42,35 +43,37 @@ def fit_supervised(
     """Fit a class model to the `markers` of each image of `training`."""
     mixture = fit_mixture(training, markers, config)
     model = _create_model(training, mixture, config)
-    if (mixture.samples.labels[mixture.samples.uniform] >= 0).mean() > config.min_mask_coverage:
+    is_marked = mixture.samples.marker_labels[mixture.samples.uniform] >= 0
+    if is_marked.mean() > config.min_mask_coverage:
         offsets = _match_areas(model, training, mixture, markers, config)
         mixture = mixture._replace(prior_scores=mixture.prior_scores - offsets)
-        model = model._replace(classifier=_create_cell_classifier(mixture))
+        model = _create_model(training, mixture, config)
 
     def decode(index: int) -> Decoding:
-        return model.decode(training.images[index], _compute_costs(model, mixture, index))
+        return model.decode(training.images[index], _compute_cell_costs(model, mixture, index))
 
     return Fit(model, _LazyDecodings(len(markers), decode))
 
 
-def _create_cell_classifier(mixture: Mixture) -> CellClassifier:
-    expansion = mixture.cells.problem.create_expansion(mixture.cells.solution, mixture.prior_scores)
-    return CellClassifier(mixture.embedded.cell_embedding, expansion)
-
-
 def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig) -> ClassModel:
     """Choose the smoothing by the pixel weight and by how far the classes extend from markers."""
-    samples, pixel_weight = mixture.samples, float(mixture.pixel_weights.mean())
-    context = get_context_factor(training) ** 2
+    cell_classifier = pixel_classifier = None
+    for regression in mixture.regressions:
+        space, expansion = regression.space, regression.create_expansion(mixture.prior_scores)
+        if isinstance(space, CellSpace):
+            cell_classifier = CellClassifier(space.embedding, expansion)
+        else:
+            pixel_classifier = PixelClassifier(space.embedding, expansion)
+
+    pixel_weight, context = mixture.pixel_weight, get_context_factor(training) ** 2
     compactness = float(np.interp(mixture.persistence, config.compactness_range, (0, 1)))
-    compactness *= context * samples.reliability * (1 - pixel_weight)
+    compactness *= context * mixture.samples.reliability * (1 - pixel_weight)
+    compactness *= mixture.error_rate < config.max_compact_error
     penalty = context * float(np.interp(pixel_weight, (0, 1), config.penalties)) * (1 + compactness)
     patch_weight = float(np.interp(pixel_weight, (0, 1), config.patch_weights))
-
-    grid, pixel_classifier = training.fine_grid, None
-    if pixel_weight > 0:
-        expansion = mixture.pixels.problem.create_expansion(mixture.pixels.solution)
-        pixel_classifier = PixelClassifier(mixture.embedded.pixel_embedding, expansion)
+    patch_weight = patch_weight if cell_classifier else 1  # no patch costs are added
+    grid = get_grid(training, config)
+    if pixel_classifier:
         grid, window = grid._replace(block_size=1), 1
     else:
         # A patch across a border fits the more varied class, so only compact classes have large
@@ -79,7 +82,7 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
         patch_weight *= 1 + compactness
     decoder = DecoderParameters(
         cell_penalty=config.cell_penalty * compactness,
-        min_component_cells=config.min_component_cells if pixel_weight > 0 else 0,
+        min_component_cells=config.min_component_cells if pixel_classifier else 0,
         search_radius=2 if compactness > 0.5 else 1,
         class_cost_weight=1 / patch_weight,
         degrees_of_freedom=config.degrees_of_freedom,
@@ -87,15 +90,15 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
         block_penalty=penalty / patch_weight,
         edge_radius=config.edge_radius,
         edge_floor=config.noise,
-        path_decay=config.path_decay,
-        edge_channel_count=1 if pixel_weight > 0 else 3,  # pixel costs follow colour edges
+        path_decay=config.path_decay ** (1 / grid.block_size),
+        edge_channel_count=1 if pixel_classifier else 3,  # pixel costs follow colour edges
     )
     return ClassModel(
         grid,
         training.bank,
         training.config.energy_floor,
-        _create_cell_classifier(mixture),
-        _fit_patches(training, mixture, window, config),
+        cell_classifier,
+        _fit_patches(training, mixture, window, config) if cell_classifier else None,
         decoder,
         float(np.interp(mixture.error_rate, (0, 1), config.temperatures)),
         pixel_classifier=pixel_classifier,
@@ -107,24 +110,27 @@ def _fit_patches(
     training: TrainingSet, mixture: Mixture, window: int, config: MarkerConfig
 ) -> PatchModels:
     """Fit each class's patch model to the samples that are marked or predicted as that class."""
-    samples, scores = mixture.samples, mixture.sample_scores
-    labels = np.where(samples.labels >= 0, samples.labels, scores.argmax(1))
-    patches = samples.gather(
-        lambda index, y, x: gather_squares(training.images[index].values, y, x, window)
-    )
-    vectors = np.column_stack([patches.reshape(len(labels), -1), np.ones(len(labels))])
-    moments = [vectors[labels == k].T @ vectors[labels == k] for k in range(scores.shape[1])]
-    return fit_patch_models(np.array(moments), training.channel_count, config.noise)
+
+    def read_patches(index: int, rows: Array, columns: Array) -> Array:
+        patches = sliding_window_view(training.images[index].values, (window, window), (0, 1))
+        tops = (rows - window // 2).clip(0, patches.shape[0] - 1)
+        lefts = (columns - window // 2).clip(0, patches.shape[1] - 1)
+        return patches[tops, lefts].transpose(0, 2, 3, 1).reshape(len(rows), -1)
+
+    samples, labels = mixture.samples, mixture.sample_labels
+    vectors = np.column_stack([gather_points(read_patches, samples.points), np.ones(len(labels))])
+    members = (vectors[labels == k] for k in range(samples.class_count))
+    moments = np.array([each.T @ each for each in members])
+    return fit_patch_models(moments, training.channel_count, config.noise)
 
 
-def _compute_costs(model: ClassModel, mixture: Mixture, index: int) -> Array:
-    """Return `model.compute_costs` of training image `index`, from the maps of the fit."""
+def _compute_cell_costs(model: ClassModel, mixture: Mixture, index: int) -> Array | None:
+    """Return `model.compute_cell_costs` of training image `index`, from the maps of the fit."""
+    space = mixture.regressions[0].space
+    if not isinstance(space, CellSpace):
+        return None
     assert isinstance(model.classifier, CellClassifier)
-    cells, pixel_costs = mixture.embedded.cells[index], None
-    if isinstance(model.pixel_classifier, PixelClassifier):
-        width = cells.shape[1] * model.grid.cell_size
-        pixel_costs = model.pixel_classifier.evaluate_levels(mixture.embedded.levels[index], width)
-    return add_cell_costs(pixel_costs, model.classifier.expansion.evaluate(cells.swapaxes(1, 2)))
+    return model.classifier.expansion.evaluate(space.maps[index].swapaxes(1, 2))
 
 
 def _match_areas(
@@ -135,16 +141,21 @@ def _match_areas(
     config: MarkerConfig,
 ) -> Array:
     """Return the (K,) cost offsets that give each class as many marked pixels as it has markers."""
-    class_count, size = model.class_count, model.grid.block_size
+    images, class_count, size = training.images, model.class_count, model.grid.block_size
     indices = np.argsort([-len(each.labels) for each in markers], stable=True)[:_MAX_AREA_IMAGES]
-    costs = {index: _compute_costs(model, mixture, index) for index in indices}
+    costs = {
+        index: model.compute_costs(images[index], _compute_cell_costs(model, mixture, index))
+        for index in indices
+    }
     expected = sum(np.bincount(markers[index].labels, None, class_count) for index in indices)
 
     def measure_errors(offsets: Array) -> Array:
         found = np.zeros(class_count)
         for index in indices:
             shifted = costs[index] + offsets[:, None].astype(np.float32)
-            labels = model.decode(training.images[index], shifted).blocks.labels
+            labels = decode_costs(
+                images[index], model.grid, shifted, model.patch_models, model.decoder
+            ).labels
             rows, columns, _ = markers[index]
             found += np.bincount(labels[rows // size, columns // size], None, class_count)
         return np.where(expected > 0, np.log((found + 1) / (expected + 1)), 0)
@@ -173,39 +184,35 @@ def predict_left_out(
     The mixture's weights and prior are those of all markers, and the labels are not smoothed.
     """
     mixture = fit_mixture(training, markers, config)
-    samples, embedded = mixture.samples, mixture.embedded
+    samples = mixture.samples
     distinct_groups = np.unique(np.concatenate(groups))
     folds = [distinct_groups.searchsorted(each) % _MAX_LEFT_OUT_FOLDS for each in groups]
     fold_count = min(len(distinct_groups), _MAX_LEFT_OUT_FOLDS)
 
-    # A neighbour leaves with its marker, and a uniform sample with the marker that it lies on.
-    marked_folds = np.concatenate(folds)[samples.marker_indices]
-
     def read_folds(index: int, rows: Array, columns: Array) -> Array:
-        fold_map = np.full(training.images[index].values.shape[:2], fold_count, np.int8)
+        fold_map = np.full(training.images[index].values.shape[:2], -1, np.int8)
         fold_map[markers[index].rows, markers[index].columns] = folds[index]
         return fold_map[rows, columns]
 
-    uniform_folds = samples.gather(read_folds)[samples.uniform]
-    sample_folds = np.concatenate([marked_folds, marked_folds, uniform_folds])
-    parts = []
-    for (problem, weights, _), read, weight in [
-        (mixture.cells, embedded.read_cells, 1 - mixture.pixel_weights),
-        (mixture.pixels, embedded.read_pixels, mixture.pixel_weights),
-    ]:
-        if weight.any():
-            arguments = mixture.targets, weights, sample_folds, fold_count
-            _, solutions = problem.solve_left_out(*arguments)
-            parts.append((read, [problem.create_expansion(weight * each) for each in solutions]))
+    # A neighbour leaves with its marker, and a uniform sample with the marker that it lies on.
+    sample_folds = gather_points(read_folds, samples.points)
+    marked_folds = np.concatenate(folds)[samples.marker_indices]
+    sample_folds[samples.marked] = sample_folds[samples.neighbours] = marked_folds
 
     predictions = [np.empty(len(each), int) for each in groups]
-    for index, (rows, columns, _) in enumerate(markers):
-        for fold in np.unique(folds[index]):
-            (members,) = np.nonzero(folds[index] == fold)
-            for chunk in np.array_split(members, len(members) // _CHUNK_SIZE + 1):
+    for fold in range(fold_count):
+        refits = []
+        for each in mixture.regressions:
+            weights = each.sample_weights * (sample_folds != fold)
+            refit = each._replace(solution=each.problem.solve(mixture.targets, weights))
+            refits.append((each.space.read, refit.create_expansion(mixture.prior_scores)))
+        for index, (rows, columns, _) in enumerate(markers):
+            members = np.flatnonzero(folds[index] == fold)
+            for start in range(0, len(members), _CHUNK_SIZE):
+                chunk = members[start : start + _CHUNK_SIZE]
                 costs = sum(
-                    expansions[fold].evaluate(read(index, rows[chunk], columns[chunk]).T[None])[0]
-                    for read, expansions in parts
+                    expansion.evaluate(read(index, rows[chunk], columns[chunk]).T[None])[0]
+                    for read, expansion in refits
                 )
-                predictions[index][chunk] = (costs - mixture.prior_scores[:, None]).argmin(0)
+                predictions[index][chunk] = np.argmin(costs, 0)
     return predictions

@@ -1,156 +1,194 @@
-"""Class scores from markers: regressions on cells and on pixels, mixed by their left-out errors."""
+"""Class scores from markers: a weighted sum of regressions on cells and on pixels."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ...._core.arrays import Array
-from ..kernel_ridge import RidgeProblem
+from ..kernel_ridge import KernelExpansion, RidgeProblem
 from ..training import TrainingSet
 from .config import MarkerConfig
-from .embeddings import EmbeddedImages, embed_images
-from .samples import Markers, Samples, assign_folds, draw_samples, measure_contrast
+from .samples import (
+    Markers,
+    Samples,
+    draw_samples,
+    gather_points,
+    measure_contrast,
+    sample_smoothed,
+)
+from .spaces import CellSpace, PixelSpace, fit_cell_space, fit_pixel_space, measure_left_out_error
 
-_PRIOR_ITERATIONS = 8
-_STACKING_FLOOR = 0.03  # a smaller squared difference of two regressions does not rank them
+_PRIOR_ITERATIONS = 4
 
 
 class Regression(NamedTuple):
-    """A ridge problem with its sample weights, and its solution times its weight in the mixture."""
+    """A ridge regression in one feature space."""
 
+    space: CellSpace | PixelSpace
+    mixing: Array  # (K, K): its scores times this matrix are its term in the class scores
     problem: RidgeProblem
-    sample_weights: Array
+    sample_weights: Array  # (N,)
     solution: Array
+
+    def create_expansion(self, prior_scores: Array) -> KernelExpansion:
+        """Return its term in the class costs, with its share of `prior_scores`."""
+        return self.problem.create_expansion(
+            self.solution @ self.mixing, prior_scores @ self.mixing
+        )
 
 
 class Mixture(NamedTuple):
-    """A class's score is the sum of those of `cells` and `pixels`, and of its `prior_scores`."""
+    """A class's score is its `prior_scores` plus the terms of `regressions`."""
 
     samples: Samples
-    embedded: EmbeddedImages
+    regressions: list[Regression]
     targets: Array  # (N, K)
-    cells: Regression
-    pixels: Regression
-    pixel_weights: Array  # (K,)
     prior_scores: Array  # (K,)
-    sample_scores: Array  # (N, K)
+    sample_labels: Array  # (N,): the marked class, or else the predicted one
+    pixel_weight: float
     error_rate: float  # on left-out markers, with equal weight for each class
     persistence: float  # the fraction of the markers' surroundings that has their class
 
 
+class _ColourEvidence(NamedTuple):
+    """What the colours of the samples tell about the classes. All values are 0 to 1."""
+
+    thinness: Array  # (K,)
+    separability: float  # how well the colour of one pixel tells its class
+    neighbour_weights: Array  # (M,): as negative samples, relative to their marked samples
+
+
 def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerConfig) -> Mixture:
-    """Fit both regressions to samples of `markers`, and choose their weights and the prior."""
+    """Choose the regressions that the classes of `markers` need, and fit them and the prior."""
     samples = draw_samples(training.images, markers, config)
-    labels = samples.labels[samples.marked]
-    folds = assign_folds(labels, samples.components, config.fold_count)
-    embedded = embed_images(training, samples, folds, config)
+    evidence = _examine_colours(training, samples, config)
+    spaces, pixel_weight, error_rate = _choose_spaces(training, samples, evidence, config)
+
+    # The first fit uses only the marked samples, and estimates the classes of the others.
+    indicators = np.eye(samples.class_count, dtype=np.float32)
+    targets, weights = indicators[samples.marker_labels], np.zeros(len(samples.marker_labels))
+    targets[samples.marked], weights[samples.marked] = indicators[samples.labels], samples.weights
     marker_count = sum(len(each.labels) for each in markers)
-    count = int(np.clip(marker_count / config.markers_per_landmark, *config.cell_landmark_range))
-    shrinkage = config.shrinkage / (labels.max() + 1)  # as a class's total weight is
-    problems = [
-        RidgeProblem(samples.gather(read), samples.select_landmarks(size), shrinkage)
-        for read, size in [(embedded.read_cells, count), (embedded.read_pixels, count // 2)]
-    ]
-    thinness, neighbour_weights = _weigh_neighbours(samples, embedded, config)
+    pixel_mixing = indicators if pixel_weight == 1 else pixel_weight * _merge_wide_classes(evidence)
+    regressions = []
+    for space in spaces:
+        if isinstance(space, PixelSpace):
+            mixing, count = pixel_mixing, config.pixel_landmark_count
+        else:
+            minimum, maximum = config.cell_landmark_range
+            mixing = indicators - pixel_mixing
+            count = min(max(marker_count // config.markers_per_landmark, minimum), maximum)
+        landmarks = samples.select_landmarks(count)
+        problem = RidgeProblem(space.features, landmarks, config.shrinkage / samples.class_count)
+        solution = problem.solve(targets, weights)
+        regressions.append(Regression(space, mixing, problem, weights, solution))
+    scores = _sum_scores(regressions)
+    fractions, prior_scores = _estimate_prior(scores[samples.uniform], config.prior_weight, config)
+    surroundings = scores[samples.surroundings] + prior_scores
+    persistence = float(samples.weights @ (surroundings.argmax(1) == samples.labels))
+
     # If colour tells the classes, their borders lie halfway, with no need of further evidence.
-    ambiguity = 1 - embedded.separability
-    prior_weight = ambiguity * samples.reliability * config.prior_weight
-    targets, persistence = _create_targets(training, samples, embedded, problems, config)
-
-    uniform_count = len(samples.labels[samples.uniform])
-    folds = np.concatenate([folds, folds, np.arange(uniform_count) % config.fold_count])
-
-    def join_weights(neighbour_weight: float, uniform_weight: float) -> Array:
-        neighbours = ambiguity * neighbour_weight * neighbour_weights * samples.weights
-        uniform = np.full(uniform_count, ambiguity * uniform_weight / uniform_count)
-        return np.concatenate([samples.weights, neighbours, uniform])
-
-    regressions, left_out = [], []
-    all_weights = (
-        join_weights(config.cell_neighbour_weight, 0),
-        join_weights(1, config.uniform_weight),
-    )
-    for problem, weights in zip(problems, all_weights, strict=True):
-        solution, fold_solutions = problem.solve_left_out(
-            targets, weights, folds, config.fold_count
+    ambiguity = 1 - evidence.separability
+    if pixel_weight > 0 and ambiguity > 0:
+        # A neighbour gets the best class of the surroundings other than its marker's. A uniform
+        # sample gets the class fractions, so that common features do not go to a rare class.
+        other_labels = np.where(targets[samples.marked], -np.inf, surroundings).argmax(1)
+        estimates = targets.copy()
+        estimates[samples.neighbours], estimates[samples.uniform] = (
+            indicators[other_labels],
+            fractions,
         )
-        regressions.append(Regression(problem, weights, solution))
-        left_out.append(problem.score_left_out(fold_solutions, folds))
-
-    locality = max(thinness, embedded.separability)
-    is_testable = np.bincount(labels)[labels] > 1  # a class of one pixel cannot be left out
-    weights = join_weights(1, 0) * np.resize(is_testable, len(folds))
-    pixel_weights = _choose_pixel_weights(
-        left_out[0], left_out[1], targets, weights, locality, config
-    )
-    cells, pixels = (
-        regression._replace(solution=weight * regression.solution)
-        for regression, weight in zip(regressions, (1 - pixel_weights, pixel_weights), strict=True)
-    )
-    scores = cells.problem.design @ cells.solution + pixels.problem.design @ pixels.solution
+        targets = np.where(samples.marker_labels[:, None] >= 0, targets, estimates)
+        regressions = [_refit(each, samples, targets, evidence, config) for each in regressions]
+        scores = _sum_scores(regressions)
+    prior_weight = ambiguity * samples.reliability * config.prior_weight
     prior_scores = _estimate_prior(scores[samples.uniform], prior_weight, config)[1]
-    left_out_scores = (1 - pixel_weights) * left_out[0] + pixel_weights * left_out[1]
-    is_missed = (left_out_scores[samples.marked] + prior_scores).argmax(1) != labels
+    predictions = (scores + prior_scores).argmax(1)
+    labels = np.where(samples.marker_labels >= 0, samples.marker_labels, predictions)
+    labels[samples.marked] = samples.labels  # a reduced pixel may hold markers of several classes
     return Mixture(
-        samples,
-        embedded,
-        targets,
-        cells,
-        pixels,
-        pixel_weights,
-        prior_scores,
-        scores + prior_scores,
-        float(samples.weights @ is_missed),
-        persistence,
+        samples, regressions, targets, prior_scores, labels, pixel_weight, error_rate, persistence
     )
 
 
-def _weigh_neighbours(
-    samples: Samples, embedded: EmbeddedImages, config: MarkerConfig
-) -> tuple[float, Array]:
-    """Return the highest class thinness, 0 to 1, and each neighbour's weight as a negative sample.
+def _examine_colours(
+    training: TrainingSet, samples: Samples, config: MarkerConfig
+) -> _ColourEvidence:
+    """Compare the colours of the marked samples with each other and with their neighbours'.
 
     Markers lie inside their class and leave its border undefined. A neighbour defines it if the
     class is thin and the neighbour has the colour of its surroundings.
     """
-    labels, colours = samples.labels[samples.marked], embedded.colours
+    colours = gather_points(
+        lambda index, *pixels: sample_smoothed(training.images[index].values, *pixels),
+        samples.points[:, : samples.neighbours.stop],
+    )
     differences = colours[samples.marked] - colours[samples.neighbours]
-    thinness, contrasts = measure_contrast(differences, labels)
+    thinness, contrasts = measure_contrast(differences, samples.labels)
     thinness = np.interp(thinness, config.thinness_range, (0, 1))
     is_negative = contrasts > config.min_neighbour_contrast
-    is_negative &= samples.labels[samples.neighbours] != labels
-    return float(thinness.max()), is_negative * thinness[labels]
+    is_negative &= samples.marker_labels[samples.neighbours] != samples.labels
+    error = measure_left_out_error(colours, samples)
+    return _ColourEvidence(
+        thinness,
+        float(np.interp(error, config.colour_error_range, (1, 0))),
+        is_negative * thinness[samples.labels],
+    )
 
 
-def _create_targets(
-    training: TrainingSet,
-    samples: Samples,
-    embedded: EmbeddedImages,
-    problems: list[RidgeProblem],
-    config: MarkerConfig,
-) -> tuple[Array, float]:
-    """Return the (N, K) targets and the persistence, by a fit to the marked samples alone.
+def _choose_spaces(
+    training: TrainingSet, samples: Samples, evidence: _ColourEvidence, config: MarkerConfig
+) -> tuple[list[CellSpace | PixelSpace], float, float]:
+    """Return the feature spaces to use, the weight of the pixels', and the least left-out error.
 
-    A neighbour gets the best class other than its marker's, further out, where the marked class
-    does not disturb the features. A uniform sample gets the class fractions, so that features
-    that are common in the image do not go to a rare class.
+    Wide classes need only cells. Thin ones on one background need only pixels, if those recognize
+    left-out markers.
     """
-    labels = samples.labels[samples.marked]
-    indicators = np.eye(labels.max() + 1)
-    targets, weights = indicators[samples.labels], np.zeros(len(samples.labels))
-    weights[samples.marked] = samples.weights
-    solutions = [each.solve(targets, weights) for each in problems]
-    scores = (problems[0].design @ solutions[0] + problems[1].design @ solutions[1]) / 2
-    fractions, prior_scores = _estimate_prior(scores[samples.uniform], config.prior_weight, config)
-    surroundings = samples.extend_neighbours(training.images, config.surroundings_distance)
-    expansion = problems[0].create_expansion(solutions[0], prior_scores)
-    costs = expansion.evaluate(surroundings.gather(embedded.read_cells).T[None])[0].T
-    other_labels = np.where(indicators[labels], np.inf, costs).argmin(1)
-    estimates = targets.copy()
-    estimates[samples.neighbours] = indicators[other_labels]
-    estimates[samples.uniform] = fractions
-    persistence = float(samples.weights @ (costs.argmin(1) == labels))
-    return np.where(samples.labels[:, None] >= 0, targets, estimates), persistence
+    locality = max(float(evidence.thinness.max()), evidence.separability)
+    if locality < config.min_locality:
+        cells = fit_cell_space(training, samples, config)
+        return [cells], 0, measure_left_out_error(cells.features, samples)
+    pixels = fit_pixel_space(training, samples, evidence.separability, config)
+    error = measure_left_out_error(pixels.features, samples)
+    if (evidence.thinness < 1).sum() <= 1 and error < config.max_pixel_error:
+        return [pixels], 1, error
+    cells = fit_cell_space(training, samples, config)
+    error = min(error, measure_left_out_error(cells.features, samples))
+    return [cells, pixels], locality * config.pixel_weight, error
+
+
+def _merge_wide_classes(evidence: _ColourEvidence) -> Array:
+    """Return the (K, K) matrix that averages the scores of the classes that pixels do not tell.
+
+    The cell regression then decides among those alone, even beside a thin class.
+    """
+    locality = np.maximum(evidence.thinness, evidence.separability) + 1e-6
+    wideness = 1 - locality / locality.max()
+    matrix = np.diag(1 - wideness) + np.outer(wideness, wideness) / (wideness.sum() + 1e-6)
+    return matrix.astype(np.float32)
+
+
+def _refit(
+    regression: Regression,
+    samples: Samples,
+    targets: Array,
+    evidence: _ColourEvidence,
+    config: MarkerConfig,
+) -> Regression:
+    """Fit `regression` to the neighbours too and, on pixels, to the uniform samples."""
+    weights, ambiguity = regression.sample_weights.copy(), 1 - evidence.separability
+    weights[samples.neighbours] = ambiguity * evidence.neighbour_weights * samples.weights
+    if isinstance(regression.space, PixelSpace):
+        weights[samples.uniform] = ambiguity * config.uniform_weight / len(weights[samples.uniform])
+    solution = regression.problem.solve(targets, weights)
+    return regression._replace(sample_weights=weights, solution=solution)
+
+
+def _sum_scores(regressions: list[Regression]) -> Array:
+    """Return the (N, K) scores of the samples."""
+    return np.add.reduce(
+        [each.problem.design @ (each.solution @ each.mixing) for each in regressions]
+    )
 
 
 def _estimate_prior(scores: Array, weight: float, config: MarkerConfig) -> tuple[Array, Array]:
@@ -164,30 +202,3 @@ def _estimate_prior(scores: Array, weight: float, config: MarkerConfig) -> tuple
         fractions = np.bincount((scores + prior_scores).argmax(1), None, class_count) / len(scores)
         prior_scores = weight * np.log(fractions + config.min_prior)
     return fractions, prior_scores
-
-
-def _choose_pixel_weights(
-    cell_scores: Array,
-    pixel_scores: Array,
-    targets: Array,
-    weights: Array,
-    locality: float,
-    config: MarkerConfig,
-) -> Array:
-    """Return each class's weight of the left-out `pixel_scores` that minimizes its squared error.
-
-    `locality`, 0 to 1, is the weight to expect from the classes' thinness or colours. The common
-    weight is shrunk towards it, and each class's weight towards the common one.
-    """
-    difference, class_count = pixel_scores - cell_scores, targets.shape[1]
-    weights = weights / max(weights.sum(), 1)
-    gains, spreads = weights @ ((targets - cell_scores) * difference), weights @ difference**2
-    common = (gains.sum() + _STACKING_FLOOR * locality) / (spreads.sum() + _STACKING_FLOOR)
-    floor = _STACKING_FLOOR / class_count
-    pixel_weights = (gains + floor * common) / (spreads + floor)
-    is_useful = max(common, locality * pixel_weights.max() / 2) >= config.min_pixel_weight
-    if not is_useful or class_count > config.max_pixel_class_count:
-        return np.zeros(class_count, np.float32)
-    # A few strokes estimate a weight poorly, and too high a one fragments wide classes.
-    maximum = np.interp(locality, (0, 1), (config.max_wide_pixel_weight, 1))
-    return pixel_weights.clip(0, maximum).astype(np.float32)

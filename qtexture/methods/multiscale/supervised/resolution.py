@@ -9,9 +9,8 @@ from ...._core.arrays import Array
 from ...._core.windows import pad_window
 from ....tiling.sources import ImageSource
 from ..intensity import ChannelTransform, transform_channels
-from ..kernel_ridge import select_evenly
 from .config import MARKER_DEFAULTS, MarkerConfig
-from .samples import draw_offsets, gather_squares, measure_contrast
+from .samples import draw_offsets, measure_contrast, sample_smoothed, select_evenly
 
 _SAMPLES_PER_CLASS = 100
 _TILE_SIZE = 256  # input pixels that are read at once
@@ -39,7 +38,7 @@ def limit_factor(
     labels = np.unique_inverse(points[:, 2]).inverse_indices
     chosen = select_evenly(labels, _SAMPLES_PER_CLASS * min(int(labels.max()) + 1, 10))
     indices = np.cumsum([len(each.markers) for each in inputs]).searchsorted(chosen, "right")
-    offsets = draw_offsets(len(chosen), config.neighbour_distances, np.random.default_rng(0))
+    offsets = draw_offsets(len(chosen), config.neighbour_distances)
     # (2, 1 + candidates, N): each marker, and its neighbour at each factor
     positions = points[chosen, :2].T[:, None] + offsets[:, None] * np.append(0, candidates)[:, None]
 
@@ -56,9 +55,9 @@ def limit_factor(
 
 
 def _read_colours(marked: MarkedSource, rows: Array, columns: Array) -> Array:
-    """Return the mean working colour of 2 x 2 pixels at each of `rows` and `columns`."""
+    """Return the smoothed working colour at each of `rows` and `columns`."""
     box = slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1)
     window = pad_window(box, 1, marked.source.shape)
     values = transform_channels(marked.source.read(window), marked.transform)
     pixels = rows.ravel() - window[0].start, columns.ravel() - window[1].start
-    return gather_squares(values, *pixels, 2).mean((1, 2)).reshape(*rows.shape, -1)
+    return sample_smoothed(values, *pixels).reshape(*rows.shape, -1)
