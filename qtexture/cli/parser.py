@@ -144,7 +144,7 @@ def _add_segment_options(command: argparse.ArgumentParser) -> None:
     add(
         "--anomaly",
         metavar="PATH",
-        help="a map that exceeds 1 where the texture is unlike every class (.tif, .npy or .zarr)",
+        help="above 1 where a uniform texture is unlike every class (.tif, .npy or .zarr)",
     )
     add("--table", metavar="CSV", help="each class's area, share, pieces and mean intensities")
     add(

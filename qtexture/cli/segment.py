@@ -59,7 +59,7 @@ def run_command(args: argparse.Namespace) -> int:
         failures = f"; {failed_count} failed" if failed_count else ""
         print_message(f"labelled {len(results)} of {len(inputs)} images{failures}")
         has_shared_classes = args.model or args.same_classes or args.markers
-        if (args.table or args.class_names) and not has_shared_classes:
+        if len(results) > 1 and (args.table or args.class_names) and not has_shared_classes:
             print_message("each image has its own class numbers; --same-classes makes them agree")
     return int(failed_count > 0)
 

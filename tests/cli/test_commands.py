@@ -313,3 +313,9 @@ def test_a_batch_runs_on_threads_where_forking_is_unsafe(monkeypatch):
     monkeypatch.setattr("qtexture.cli.batch.sys", SimpleNamespace(platform="darwin"))
     assert run_command("segment scans -o out --threads 2") == 0
     assert_array_equal(read_labels("out/c_labels.png"), qt.segment(IMAGES[2]))
+
+
+def test_whole_writes_each_tile_without_joining_the_maps(monkeypatch):
+    monkeypatch.setattr("qtexture.cli.labeling.predict_source", None)
+    assert run_command("segment scans/a.png -o a.npy --probabilities p.npy --whole") == 0
+    assert_array_equal(np.load("p.npy").argmax(axis=2) + 1, np.load("a.npy"))

@@ -4,6 +4,7 @@ import os
 import re
 from html.parser import HTMLParser
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 import pandas as pd
@@ -88,6 +89,14 @@ def test_fit_prints_the_left_out_accuracy_and_reports_names_as_text(capsys):
     assert all(source.startswith("data:image/jpeg") for source in report.sources)
     for text in *names.split(","), summary, "With --normalize", "Confusion", qt.__version__:
         assert text in report.text
+
+
+def test_the_report_shows_a_crop_of_a_large_training_image(monkeypatch):
+    monkeypatch.setattr("qtexture.cli.reporting._LARGE_IMAGE_CROP_SIDE", 96)
+    flags = "--markers markers --same-classes --tile-size 512 --report r.html"
+    assert run_command(f"segment scans/a.png -o l.png {flags}") == 0
+    images = [Image.open(urlopen(source)) for source in ReportParser("r.html").sources]
+    assert [image.size for image in images] == [(192, 192), (96, 96)]
 
 
 def test_objects_and_their_report():
