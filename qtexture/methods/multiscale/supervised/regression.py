@@ -13,6 +13,7 @@ from .samples import (
     Samples,
     draw_samples,
     gather_points,
+    get_variety,
     measure_contrast,
     sample_smoothed,
 )
@@ -63,22 +64,21 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     samples = draw_samples(training.images, markers, config)
     evidence = _examine_colours(training, samples, config)
     spaces, pixel_weight, error_rate = _choose_spaces(training, samples, evidence, config)
+    indicators = np.eye(samples.class_count, dtype=np.float32)
+    cell_mixing = (1 - pixel_weight) * indicators
+    if len(spaces) > 1:
+        # Lighting varies between images, and the cell features depend more on it.
+        cell_share = get_variety(len(markers)) ** -2
+        cell_mixing = cell_share * (indicators - pixel_weight * _merge_wide_classes(evidence))
+        pixel_weight = 1 - cell_share * (1 - pixel_weight)
 
     # The first fit uses only the marked samples, and estimates the classes of the others.
-    indicators = np.eye(samples.class_count, dtype=np.float32)
     targets, weights = indicators[samples.marker_labels], np.zeros(len(samples.marker_labels))
     targets[samples.marked], weights[samples.marked] = indicators[samples.labels], samples.weights
-    marker_count = sum(len(each.labels) for each in markers)
-    pixel_mixing = indicators if pixel_weight == 1 else pixel_weight * _merge_wide_classes(evidence)
     regressions = []
     for space in spaces:
-        if isinstance(space, PixelSpace):
-            mixing, count = pixel_mixing, config.pixel_landmark_count
-        else:
-            minimum, maximum = config.cell_landmark_range
-            mixing = indicators - pixel_mixing
-            count = min(max(marker_count // config.markers_per_landmark, minimum), maximum)
-        landmarks = samples.select_landmarks(count)
+        mixing = cell_mixing if isinstance(space, CellSpace) else indicators - cell_mixing
+        landmarks = samples.select_landmarks(_count_landmarks(space, markers, config))
         problem = RidgeProblem(space.features, landmarks, config.shrinkage / samples.class_count)
         solution = problem.solve(targets, weights)
         regressions.append(Regression(space, mixing, problem, weights, solution))
@@ -89,7 +89,7 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
 
     # If colour tells the classes, their borders lie halfway, with no need of further evidence.
     ambiguity = 1 - evidence.separability
-    if pixel_weight > 0 and ambiguity > 0:
+    if isinstance(spaces[-1], PixelSpace) and ambiguity > 0:
         # A neighbour gets the best class of the surroundings other than its marker's. A uniform
         # sample gets the class fractions, so that common features do not go to a rare class.
         other_labels = np.where(targets[samples.marked], -np.inf, surroundings).argmax(1)
@@ -155,6 +155,14 @@ def _choose_spaces(
     cells = fit_cell_space(training, samples, config)
     error = min(error, measure_left_out_error(cells.features, samples))
     return [cells, pixels], locality * config.pixel_weight, error
+
+
+def _count_landmarks(space: CellSpace | PixelSpace, markers: list[Markers], config: MarkerConfig) -> int:
+    if isinstance(space, PixelSpace):
+        return round(config.pixel_landmark_count * get_variety(len(markers)))
+    minimum, maximum = config.cell_landmark_range
+    marker_count = sum(len(each.labels) for each in markers)
+    return min(max(marker_count // config.markers_per_landmark, minimum), maximum)
 
 
 def _merge_wide_classes(evidence: _ColourEvidence) -> Array:

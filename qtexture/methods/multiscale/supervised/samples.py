@@ -1,6 +1,7 @@
 """The pixels that a fit to markers learns from. Their number is bounded, whatever the markers."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -83,6 +84,11 @@ class Samples(NamedTuple):
         return np.bincount(order[ranks]).nonzero()[0]
 
 
+def get_variety(image_count: int) -> float:
+    """Return how much more varied a class is than in one image: 1, rising to 2 for four images."""
+    return math.sqrt(min(image_count, 4))
+
+
 def gather_points(read: Reader, points: Array) -> Array:
     """Return `read(image index, rows, columns)` for all (3, N) `points`, along the first axis."""
     indices, rows, columns = points
@@ -98,7 +104,7 @@ def draw_samples(
     images: list[WorkingImage], markers: list[Markers], config: MarkerConfig
 ) -> Samples:
     """Sample each class's markers equally, their neighbourhoods, and the valid pixels."""
-    count = round(config.sample_count * min(len(images), 4) ** 0.5)
+    count = round(config.sample_count * get_variety(len(images)))
     rows, columns, labels = map(np.concatenate, zip(*markers, strict=True))
     chosen = select_evenly(labels, count)
     labels = labels[chosen]

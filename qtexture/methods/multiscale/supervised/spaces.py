@@ -15,7 +15,7 @@ from ..pixel_classifier import PixelEmbedding, fit_pixel_embedding, get_levels, 
 from ..training import TrainingSet
 from ..working_image import Grid
 from .config import MarkerConfig
-from .samples import Reader, Samples, gather_points, sample_smoothed
+from .samples import Reader, Samples, gather_points, get_variety, sample_smoothed
 
 _CELL_SAMPLE_COUNT = 1000
 _CANDIDATE_STEP = 3  # between the marked samples that may be a nearest neighbour
@@ -126,7 +126,7 @@ def fit_cell_space(training: TrainingSet, samples: Samples, config: MarkerConfig
 
     # The energies of a few cells are noisier than their colours.
     colour_weight = config.cell_colour_weight * (3 - 2 * samples.reliability)
-    colour_weight /= min(len(training.images), 4) ** 0.5  # lighting varies between images
+    colour_weight /= get_variety(len(training.images))  # lighting varies between images
     embedding = _fit_cell_embedding(training, projection, colour_weight, config)
     maps = map_parallel(embedding.transform, features)
 
