@@ -157,7 +157,7 @@ def upsample_labels(labels: Array, margins: Array, factor: float, shape: tuple[i
     Of the four nearest sites, a pixel takes the label whose interpolated margin is largest.
     """
     if factor == 1:
-        return np.array(labels[: shape[0], : shape[1]], np.int32)
+        return as_contiguous(labels[: shape[0], : shape[1]], np.int32)
     out = np.empty(shape, np.int32)
     arguments = as_contiguous(labels, np.int32), as_contiguous(margins), float(factor), out
     run_by_size(_upsample_rows, len(out), out.size, *arguments)

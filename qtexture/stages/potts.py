@@ -21,6 +21,7 @@ from .._core.simd import (
 from .._core.threads import run_tasks
 
 STEPS = ((1, -1), (1, 0), (1, 1), (0, 1))  # the last two are the steps of the transposed pass
+_BAND_HEIGHT = 32  # rows that are transposed together, so that whole cache lines are written
 FORBIDDEN_COST = np.float32(2e4)  # exceeds any sum of penalties
 
 
@@ -85,11 +86,12 @@ def _copy_transposed(source: Array, first: int, target: Array) -> None:
     """Set `target[x, k, y]` to `source[y, first + k, x]`."""
     width, count, height = target.shape
     pitch = source.shape[1] * width
-    for y in range(0, height, LANES):
+    for top in range(0, height, _BAND_HEIGHT):
         for k in range(count):
             for x in range(0, width, LANES):
-                index, at = y * pitch + (first + k) * width + x, (x * count + k) * height + y
-                transpose_tile(source, index, pitch, target, at, count * height)
+                for y in range(top, min(top + _BAND_HEIGHT, height), LANES):
+                    index, at = y * pitch + (first + k) * width + x, (x * count + k) * height + y
+                    transpose_tile(source, index, pitch, target, at, count * height)
 
 
 def _transpose(values: Array, first: int = 0) -> Array:

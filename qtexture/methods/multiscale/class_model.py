@@ -20,7 +20,7 @@ from .probabilities import compute_probabilities, upsample_map
 from .working_image import Grid, WorkingImage
 
 # Labelling a pixel takes 16 bytes for each class and up to 64 more, so it is done in windows.
-_MAX_WINDOW_BYTES = 50 * 2**20
+_MAX_WINDOW_BYTES = 48 * 2**20
 _WINDOW_HALO = 64  # working pixels
 
 
@@ -130,8 +130,10 @@ def predict(
 ) -> dict[str, Array]:
     """Return the maps `outputs` at the input's `shape`, where class k has `numbers[k]`."""
     grid, maps = model.grid, {}
+    if "anomaly" in outputs:
+        maps["anomaly"] = _score_anomalies(model, image, shape)
     if {"labels", "probabilities"} & set(outputs):
-        cell_costs, blocks = decoding or model.decode(image)
+        cell_costs, blocks = decoding or _decode_once(model, image)
         factor = grid.factor * grid.block_size
         maps["labels"] = upsample_labels(numbers.take(blocks.labels), blocks.margins, factor, shape)
         if "probabilities" in outputs:
@@ -144,9 +146,23 @@ def predict(
                 model.temperature,
                 model.label_bonus,
             )
-    if "anomaly" in outputs:
-        assert model.anomaly is not None
-        arguments = get_cell_statistics(image, model.bank, grid), image.values.shape[2]
-        scores = model.anomaly.compute_scores(*arguments, model.energy_floor)[..., None]
-        maps["anomaly"] = upsample_map(scores, grid.factor * grid.cell_size, shape)[..., 0]
     return {name: maps[name] for name in outputs}
+
+
+def _decode_once(model: ClassModel, image: WorkingImage) -> Decoding:
+    """Return `model.decode(image)`, and release each cached map of `image` after its last use."""
+    cell_costs = None
+    if model.classifier is not None:
+        features = get_log_features(image, model.bank, model.grid, model.energy_floor)
+        image.memoize.clear()
+        cell_costs = model.classifier.compute_costs(features)
+        del features
+    return model.decode(image, cell_costs)
+
+
+def _score_anomalies(model: ClassModel, image: WorkingImage, shape: tuple[int, int]) -> Array:
+    assert model.anomaly is not None
+    grid, channel_count = model.grid, image.values.shape[2]
+    statistics = get_cell_statistics(image, model.bank, grid)
+    scores = model.anomaly.compute_scores(statistics, channel_count, model.energy_floor)
+    return upsample_map(scores[..., None], grid.factor * grid.cell_size, shape)[..., 0]

@@ -22,12 +22,17 @@ class Embedding(NamedTuple):
     neighbourhood_gain: float = 1.5  # restores the variance that smoothing removes
 
     def transform(self, features: Array) -> Array:
-        """Return (H, W, 3d): the components of log `features`, and their two means."""
+        """Return (H, 3d, W): the components of (H, W, F) log `features`, and their two means."""
         components = project_features(features, self.axes)
         components -= self.mean @ self.axes
-        neighbourhood = self.neighbourhood_gain * gaussian_blur(components, self.sigma)
-        context = smooth_within_edges(components, self.mean_adjacent_distance, self.pooling_length)
-        return np.concatenate([components, neighbourhood, context], 2)
+        height, width, count = components.shape
+        planes = np.empty((height, 3 * count, width), np.float32)
+        own, neighbourhood, context = np.split(planes.swapaxes(1, 2), 3, 2)
+        own[...] = components
+        neighbourhood[...] = gaussian_blur(components, self.sigma)
+        neighbourhood *= self.neighbourhood_gain
+        context[...] = smooth_within_edges(components, self.mean_adjacent_distance, self.pooling_length)
+        return planes
 
 
 class CellClassifier(NamedTuple):
@@ -38,7 +43,7 @@ class CellClassifier(NamedTuple):
 
     def compute_costs(self, features: Array) -> Array:
         """Return the (H, K, W) class costs of (H, W, F) log `features`."""
-        return self.expansion.evaluate(self.embedding.transform(features).swapaxes(1, 2))
+        return self.expansion.evaluate(self.embedding.transform(features))
 
 
 @inner

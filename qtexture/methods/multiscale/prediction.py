@@ -92,11 +92,11 @@ class Predictor:
 
     def _compute_maps(self, tile: MaskedImage, outputs: Sequence[str]) -> dict[str, Array]:
         model, known = self.model, self.known_image
+        decoding = digests = None
         if known is not None and known.is_equal(tile):
             _, image, decoding, digests = known
         else:
             image = create_working_image(tile, model.transform, model.classes.grid)
-            decoding = digests = None
         maps = class_model.predict(
             model.classes, image, tile.shape, outputs, model.numbers, decoding
         )

@@ -51,6 +51,10 @@ class Memo:
             self._values[key] = compute()
         return self._values[key]
 
+    def clear(self) -> None:
+        """Release every result."""
+        self._values.clear()
+
 
 @dataclass(frozen=True, eq=False)
 class WorkingImage:

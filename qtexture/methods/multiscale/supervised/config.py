@@ -8,7 +8,7 @@ class MarkerConfig:
     """Lengths are in working pixels. A class's score is 1 at its markers, and 0 at the others."""
 
     # Samples
-    sample_count: int = 400  # of each kind; it doubles from one image to four or more
+    sample_count: int = 300  # of each kind; it doubles from one image to four or more
     uniform_weight: float = 0.3  # in the pixel regression, beside 1 for the markers
 
     # Negative samples beside the markers of thin classes

@@ -130,7 +130,7 @@ def _compute_cell_costs(model: ClassModel, mixture: Mixture, index: int) -> Arra
     if not isinstance(space, CellSpace):
         return None
     assert isinstance(model.classifier, CellClassifier)
-    return model.classifier.expansion.evaluate(space.maps[index].swapaxes(1, 2))
+    return model.classifier.expansion.evaluate(space.maps[index])
 
 
 def _match_areas(

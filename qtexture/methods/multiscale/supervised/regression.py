@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._core.arrays import Array
+from ...._core.jit import serial
 from ..kernel_ridge import KernelExpansion, RidgeProblem
 from ..training import TrainingSet
 from .config import MarkerConfig
@@ -83,7 +84,7 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
         solution = problem.solve(targets, weights)
         regressions.append(Regression(space, mixing, problem, weights, solution))
     scores = _sum_scores(regressions)
-    fractions, prior_scores = _estimate_prior(scores[samples.uniform], config.prior_weight, config)
+    fractions, prior_scores = _estimate_prior(scores[samples.uniform], config.prior_weight, config.min_prior)
     surroundings = scores[samples.surroundings] + prior_scores
     persistence = float(samples.weights @ (surroundings.argmax(1) == samples.labels))
 
@@ -102,7 +103,7 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
         regressions = [_refit(each, samples, targets, evidence, config) for each in regressions]
         scores = _sum_scores(regressions)
     prior_weight = ambiguity * samples.reliability * config.prior_weight
-    prior_scores = _estimate_prior(scores[samples.uniform], prior_weight, config)[1]
+    prior_scores = _estimate_prior(scores[samples.uniform], prior_weight, config.min_prior)[1]
     predictions = (scores + prior_scores).argmax(1)
     labels = np.where(samples.marker_labels >= 0, samples.marker_labels, predictions)
     labels[samples.marked] = samples.labels  # a reduced pixel may hold markers of several classes
@@ -199,14 +200,22 @@ def _sum_scores(regressions: list[Regression]) -> Array:
     )
 
 
-def _estimate_prior(scores: Array, weight: float, config: MarkerConfig) -> tuple[Array, Array]:
+@serial
+def _estimate_prior(scores: Array, weight: float, min_prior: float) -> tuple[Array, Array]:
     """Return the class fractions of (N, K) `scores`, and `weight` times their logarithms.
 
     Each depends on the other, so they are estimated in turn.
     """
-    class_count = scores.shape[1]
-    prior_scores = np.zeros(class_count)
+    sample_count, class_count = scores.shape
+    fractions, prior_scores = np.zeros(class_count), np.zeros(class_count)
     for _ in range(_PRIOR_ITERATIONS):
-        fractions = np.bincount((scores + prior_scores).argmax(1), None, class_count) / len(scores)
-        prior_scores = weight * np.log(fractions + config.min_prior)
+        fractions[:] = 0
+        for row in scores:
+            best = 0
+            for k in range(1, class_count):
+                if row[k] + prior_scores[k] > row[best] + prior_scores[best]:
+                    best = k
+            fractions[best] += 1 / sample_count
+        for k in range(class_count):
+            prior_scores[k] = weight * np.log(fractions[k] + min_prior)
     return fractions, prior_scores

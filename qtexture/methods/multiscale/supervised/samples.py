@@ -161,19 +161,25 @@ def group_samples(labels: Array, components: Array) -> tuple[Array, Array]:
 
 
 @functools.lru_cache(maxsize=8)
+def _draw_fractions(count: int) -> Array:
+    """Return (3, `count`) uniform random numbers, which must not be modified."""
+    return np.random.default_rng(0).random((3, count))
+
+
+@functools.lru_cache(maxsize=8)
 def draw_offsets(count: int, distances: tuple[float, float]) -> Array:
     """Return (2, `count`) integer offsets with lengths within `distances`.
 
     Their directions are random, and depend only on `count`.
     """
-    rng = np.random.default_rng(0)
-    offsets = np.exp(2j * np.pi * rng.random(count)) * rng.uniform(*distances, count)
+    turns, fractions, _ = _draw_fractions(count)
+    offsets = np.exp(2j * np.pi * turns) * np.interp(fractions, (0, 1), distances)
     return np.rint([offsets.real, offsets.imag]).astype(int)
 
 
 def _draw_uniform(images: list[WorkingImage], count: int) -> Array:
     """Return (3, `count`) pixels: one from each of `count` equal parts of the valid area."""
-    jitter = np.random.default_rng(0).random((3, count))
+    jitter = _draw_fractions(count)
     weights = [image.get_cell_weights(_CELL_SIZE) for image in images]
     areas = np.concatenate(weights, axis=None).cumsum(dtype=float)
     sites = areas.searchsorted((np.arange(count) + jitter[0]) * (areas[-1] / count), "right")

@@ -28,7 +28,7 @@ class CellSpace(NamedTuple):
     embedding: Embedding
     features: Array  # (N, d)
     read: Reader
-    maps: list[Array]  # (H, W, d)
+    maps: list[Array]  # (H, d, W)
 
 
 class PixelSpace(NamedTuple):
@@ -131,7 +131,7 @@ def fit_cell_space(training: TrainingSet, samples: Samples, config: MarkerConfig
     maps = map_parallel(embedding.transform, features)
 
     def read(index: int, rows: Array, columns: Array) -> Array:
-        return maps[index][rows // size, columns // size]
+        return maps[index][rows // size, :, columns // size]
 
     return CellSpace(embedding, gather_points(read, samples.points), read, maps)
 
