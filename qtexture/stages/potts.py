@@ -7,7 +7,7 @@ of a label change between site p and site p - STEPS[i].
 import numpy as np
 
 from .._core.arrays import Array, as_contiguous
-from .._core.jit import nonallocating
+from .._core.jit import nonallocating, serial
 from .._core.simd import (
     LANES,
     fast_min,
@@ -25,16 +25,16 @@ _BAND_HEIGHT = 32  # rows that are transposed together, so that whole cache line
 FORBIDDEN_COST = np.float32(2e4)  # exceeds any sum of penalties
 
 
-@nonallocating
-def _aggregate_paths(
-    costs: Array, penalties: Array, slope: int, decay: float, rows: Array, out: Array
-) -> None:
-    """Sum in `out` the path costs down and up the steps (1, 0) and (1, `slope`).
+@serial
+def _sum_paths(costs: Array, penalties: Array, slope: int, decay: float) -> Array:
+    """Return the sum of the path costs down and up the steps (1, 0) and (1, `slope`).
 
-    `penalties` begins with those of the diagonal step and of the vertical one. `rows` is zeros,
-    (2, 2, K + 1, W + 2 LANES): the path costs and their minimum, for two rows and both steps.
+    `penalties` begins with those of the diagonal step and of the vertical one.
     """
     height, label_count, width = costs.shape
+    out = np.empty(costs.shape, np.float32)
+    # The path costs and their minimum, for two rows and both steps. Numba aligns its own arrays.
+    rows = np.zeros((2, 2, label_count + 1, width + 2 * LANES), np.float32)
     pitch, gain = rows.shape[3], splat(np.float32(decay))
     last, size = label_count * pitch, (label_count + 1) * pitch
     for step in range(2 * height):
@@ -62,6 +62,7 @@ def _aggregate_paths(
                 i, j, target, site = i + pitch, j + pitch, target + pitch, site + width
             store(rows, target, minimum_a)
             store(rows, target + size, minimum_b)
+    return out
 
 
 @nonallocating
@@ -111,20 +112,13 @@ def _pad_sites(values: Array) -> Array:
     return padded
 
 
-def _sum_paths(costs: Array, penalties: Array, slope: int, decay: float) -> Array:
-    shape = 2, 2, costs.shape[1] + 1, costs.shape[2] + 2 * LANES
-    totals = np.empty_like(costs)
-    _aggregate_paths(costs, penalties, slope, float(decay), np.zeros(shape, np.float32), totals)
-    return totals
-
-
 def solve_potts(costs: Array, penalties: Array, decay: float = 1) -> tuple[Array, Array]:
     """Return the (H, W) labels of least total path cost, and their margins over the second.
 
     Each step multiplies a path's cost by `decay`, which bounds the influence of distant sites.
     """
     box = slice(len(costs)), slice(costs.shape[2])
-    costs, penalties = _pad_sites(costs), _pad_sites(penalties)
+    costs, penalties, decay = _pad_sites(costs), _pad_sites(penalties), float(decay)
     totals = run_tasks(
         costs.size,
         lambda: _sum_paths(costs, penalties, -1, decay),

@@ -7,16 +7,19 @@ import numpy as np
 
 from .._core.arrays import Array, as_contiguous
 from .._core.jit import nonallocating
+from .morphology import find_interior
 
 
 @nonallocating
 def _colour_greedily(
-    labels: Array, distance: int, order: Array, is_near: Array, slots: Array
+    labels: Array, is_interior: Array, distance: int, order: Array, is_near: Array, slots: Array
 ) -> None:
     """Give each label of `order` the first slot without a label within `distance` of it."""
     height, width = labels.shape
     for y in range(height):
         for x in range(width):
+            if is_interior[y, x]:  # a site nearer to the other label has the same label
+                continue
             k = np.uint64(labels[y, x])
             for row in range(y, min(y + distance + 1, height)):
                 for column in range(max(x - distance, 0), min(x + distance + 1, width)):
@@ -33,7 +36,8 @@ def assign_slots(labels: Array, label_count: int, radius: int) -> Array:
     """Give each label a slot, so that those in one slot do not touch when dilated by `radius`."""
     labels, slots = as_contiguous(labels, np.int32), np.full(label_count, -1)
     order = np.argsort(-np.bincount(labels.ravel(), minlength=label_count), stable=True)
-    _colour_greedily(labels, 2 * radius + 1, order, np.zeros((label_count,) * 2, bool), slots)
+    is_near = np.zeros((label_count, label_count), bool)
+    _colour_greedily(labels, find_interior(labels), 2 * radius + 1, order, is_near, slots)
     return slots
 
 

@@ -17,6 +17,7 @@ _SMOOTHING_PIXELS = 4.8  # the standard deviation of the support, in working pix
 _MIN_SPREAD = 0.1  # of a log feature; a smaller standard deviation is an artefact
 _SHRINKAGE = 0.015  # of the covariance, toward its diagonal
 _HIGH_QUANTILE, _MARGIN = 0.99, 1.5  # the score is 1 at `_MARGIN` times this training quantile
+_STRIP_SIZE = 2**19  # features whose temporary arrays are in memory at once
 _MAX_UNFAMILIAR_FRACTION = 0.5  # of an image; the front ends warn above it
 
 
@@ -39,7 +40,9 @@ class AnomalyModel(NamedTuple):
     def compute_scores(self, statistics: Array, channel_count: int, energy_floor: float) -> Array:
         """Return the (H, W) scores of the cell `statistics`."""
         features = compute_log_features(statistics, channel_count, energy_floor, self.sigma)
-        distances = self.compute_distances(features.reshape(-1, features.shape[2]))
+        strips = np.array_split(features, features.size // _STRIP_SIZE + 1)
+        vectors = (strip.reshape(-1, features.shape[2]) for strip in strips)
+        distances = np.concatenate([self.compute_distances(each) for each in vectors])
         return distances.reshape(features.shape[:2]) / np.float32(self.max_distance)
 
 

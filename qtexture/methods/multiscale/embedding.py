@@ -31,7 +31,9 @@ class Embedding(NamedTuple):
         own[...] = components
         neighbourhood[...] = gaussian_blur(components, self.sigma)
         neighbourhood *= self.neighbourhood_gain
-        context[...] = smooth_within_edges(components, self.mean_adjacent_distance, self.pooling_length)
+        context[...] = smooth_within_edges(
+            components, self.mean_adjacent_distance, self.pooling_length
+        )
         return planes
 
 

@@ -14,10 +14,11 @@ from .kernel_ridge import RUN_LENGTH, KernelExpansion, evaluate_rows
 from .working_image import WorkingImage
 
 FEATURES_PER_SCALE = 4  # two Hessian eigenvalues, the gradient's magnitude, and a contrast
+_UNIT_FACTOR = 8  # a derivative saturates above this multiple of its mean magnitude
 
 
 class PixelEmbedding(NamedTuple):
-    """Feature i is gains[i] x / sqrt(|x| + units[i]) of a derivative, or gains[i] x of a colour."""
+    """Feature i is gains[i] x / (|x| + units[i]) of a derivative, or gains[i] x of a colour."""
 
     derivative_sigmas: Array  # (S,), ascending: of the first channel
     colour_sigma: float  # of every channel
@@ -98,10 +99,10 @@ def fit_pixel_embedding(
     magnitudes = np.abs(derivatives)
     # The eigenvalues shrink with sigma², and the gradient with sigma.
     floors = noise / derivative_sigmas[:, None] ** np.array([2, 2, 1, 0])
-    units = (magnitudes.mean(1) + floors.ravel()).astype(np.float32)
-    variances = (derivatives / np.sqrt(magnitudes + units[:, None])).var(1) + units / 100
+    units = (_UNIT_FACTOR * (magnitudes.mean(1) + floors.ravel())).astype(np.float32)
+    variances = (derivatives / (magnitudes + units[:, None])).var(1)
     gains = np.empty(samples.shape[1], np.float32)
-    gains[:count] = (count * variances) ** -0.5
+    gains[:count] = (count * (variances + (0.1 / _UNIT_FACTOR) ** 2)) ** -0.5
     gains[count:] = colour_weight / (colours.var(1).sum() ** 0.5 + 4 * noise)
     return PixelEmbedding(derivative_sigmas, colour_sigma, units, gains)
 
@@ -147,7 +148,7 @@ def _compress_derivatives(planes: Array, units: Array, gains: Array) -> None:
         for i in range(index * width, (index + 1) * width, LANES):
             value = load(planes, i)
             if index < len(units):
-                value = value / sqrt_lanes(unit - fast_min(value, -value))
+                value = value / (unit - fast_min(value, -value))
             store(planes, i, gain * value)
 
 

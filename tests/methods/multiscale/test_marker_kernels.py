@@ -94,7 +94,7 @@ def test_levels_are_close_to_gaussians_of_the_image():
 @pytest.mark.parametrize("channel_count, width", [(1, 16), (3, 40)])
 def test_pixel_features_are_compressed_derivatives_and_colours(channel_count, width):
     values, sigmas = generate_values(24, width, channel_count), np.array([1.0, 3.0])
-    units, gains = 0.01 + generate_values(8), 1 + generate_values(8 + channel_count)
+    units, gains = 0.1 + generate_values(8), 1 + generate_values(8 + channel_count)
 
     def correlate(plane, weights):
         return ndimage.correlate(plane, np.array(weights), mode="mirror")
@@ -109,7 +109,7 @@ def test_pixel_features_are_compressed_derivatives_and_colours(channel_count, wi
         x, y = correlate(smooth, [[-0.5, 0, 0.5]]), correlate(smooth, [[-0.5], [0], [0.5]])
         derivatives += [high, low, np.hypot(x, y), colours[..., 0] - smooth]
     derivatives = np.dstack(derivatives)
-    expected = gains * np.dstack([derivatives / np.sqrt(abs(derivatives) + units), colours])
+    expected = gains * np.dstack([derivatives / (abs(derivatives) + units), colours])
 
     embedding = pixel_classifier.PixelEmbedding(sigmas, 0.7, units, gains)
     pixels = np.indices((24, width)).reshape(2, -1)[:, 1:]

@@ -1,5 +1,7 @@
 """Segmentation and models from markers."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -7,6 +9,7 @@ from skimage import data
 
 import qtexture as qt
 from experiments.datasets.markers import simulate_markers
+from qtexture.methods.multiscale import class_model
 from qtexture.methods.multiscale.overrides import LabelOverrides
 from tests.methods.multiscale.images import (
     compute_iou,
@@ -138,6 +141,15 @@ def test_strokes_on_a_few_blobs_give_all_outlines(without_overrides):
     assert (qt.segment(image, markers=markers) != 1 + truth).mean() < 0.002
 
 
+def test_neighbouring_coins_stay_separate():
+    markers = np.zeros(data.coins().shape, int)
+    markers[84:87, 10:370] = markers[160:163, 10:300] = markers[296:299, 10:370] = 1
+    for row, column in (54, 45), (124, 205), (195, 275), (262, 357), (265, 115):
+        markers[row - 1 : row + 2, column - 14 : column + 15] = 2
+    components = ndimage.label(qt.segment(data.coins(), markers=markers) == 2)[0]
+    assert (np.bincount(components.ravel())[1:] > 200).sum() == 24
+
+
 def test_one_image_holds_thin_and_wide_classes(without_overrides):
     is_crack, truth = generate_cracks()[1], 1 + (np.indices((256, 256))[0] >= 128)
     textures = [generate_noise(truth.shape, sigma) for sigma in (0, 2)]
@@ -229,6 +241,46 @@ def test_left_out_strokes_of_many_flat_classes_are_recognized():
     rows, columns = np.indices(truth.shape) % 40
     markers = truth * (np.isin(rows, [16, 24]) & (abs(columns - 20) < 4))
     assert qt.cross_validate(image, markers).accuracy > 0.95
+
+
+def test_many_flat_classes_get_exact_outlines(without_overrides):
+    truth = np.arange(1, 26).reshape(5, 5).repeat(31, 0).repeat(31, 1)
+    rng = np.random.default_rng(0)
+    image = rng.random((26, 3))[truth] + rng.normal(0, 0.01, (*truth.shape, 3))
+    rows, columns = np.indices(truth.shape) % 31
+    markers = truth * (np.isin(rows, [12, 18]) & (abs(columns - 15) < 4))
+    assert (qt.segment(image, markers=markers) == truth).mean() > 0.995
+
+
+@pytest.mark.parametrize("has_cells", [False, True])
+def test_windows_of_bounded_memory_give_the_labels_of_the_whole_image(has_cells, monkeypatch):
+    image, is_crack = generate_cracks()
+    markers = mark_cracks(is_crack)
+    markers[200:230, 190:193] = 3 * has_cells
+    model = qt.fit(image, markers=markers)
+    assert (model.create_predictor(image).model.classes.classifier is not None) == has_cells
+    image = generate_cracks((300, 410), seed=1)[0]
+    expected = model.predict(image)
+    monkeypatch.setattr(class_model, "_MAX_WINDOW_BYTES", 2**22)
+    assert (model.predict(image) == expected).all()
+
+
+@pytest.mark.parametrize("name", ["mosaic", "cracks"])
+def test_a_tile_takes_at_most_60_bytes_per_pixel(name):
+    image, is_crack = generate_cracks()
+    image, markers = (
+        generate_marked_image(name) if name == "mosaic" else (image, mark_cracks(is_crack))
+    )
+    model = qt.fit(image, markers=markers)
+    tile = np.tile(image, (5, 5, 1)[: image.ndim])[:1280, :1280].astype(np.float32)
+    model.predict(image)  # compiles the kernels
+    tracemalloc.start()
+    try:
+        model.predict(tile)
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes <= 60 * 1280**2
 
 
 def test_noise_leaves_no_isolated_pixels_along_soft_borders():

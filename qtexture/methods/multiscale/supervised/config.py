@@ -9,7 +9,7 @@ class MarkerConfig:
 
     # Samples
     sample_count: int = 300  # of each kind; it doubles from one image to four or more
-    uniform_weight: float = 0.3  # in the pixel regression, beside 1 for the markers
+    uniform_weight: float = 0.5  # in the pixel regression, beside 1 for the markers
 
     # Negative samples beside the markers of thin classes
     neighbour_distances: tuple[float, float] = (3, 16)
@@ -40,14 +40,15 @@ class MarkerConfig:
     shrinkage: float = 0.0005  # relative to the total weight of one class
     min_locality: float = 0.3  # below it, the pixel regression is omitted
     pixel_weight: float = 0.7  # beside the cell regression, at full locality
-    max_pixel_error: float = 0.05  # left-out error below which the cell regression is omitted
+    max_pixel_error: float = 0.1  # left-out error below which the cell regression is omitted
     prior_weight: float = 0.08  # of the log class fractions
-    min_prior: float = 0.05  # is added to each fraction
+    min_prior: float = 0.03  # is added to each fraction
 
     # Decoder. A pair has the values at pixel weights of 0 and 1.
     penalties: tuple[float, float] = (10, 3)  # of a label change, in units of the scores
     patch_weights: tuple[float, float] = (0.15, 0.05)  # scores per nat
     degrees_of_freedom: float = 5.0  # of the patch models
+    search_radius: int = 3  # cells; it lets patches open the gap between two objects
     edge_radius: int = 7  # in blocks
     compactness_range: tuple[float, float] = (0.7, 0.8)  # of the persistence
     max_compact_error: float = 0.5  # with a higher left-out error, smoothing would erase markers

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...._core.arrays import Array
+from ....stages.morphology import upsample_labels
 from ..class_model import ClassModel, Decoding, Fit
 from ..decoding import NO_COST_LIMIT, DecoderParameters, decode_costs
 from ..embedding import CellClassifier
@@ -20,6 +21,7 @@ from .spaces import CellSpace, get_context_factor, get_grid
 
 _MAX_AREA_IMAGES = 3
 _MAX_AREA_STEPS = 20
+_AREA_FLOOR = 16  # pixels; keeps a class of a few pixels from dominating the area errors
 _MAX_LEFT_OUT_FOLDS = 32
 _CHUNK_SIZE = 2**14  # marker pixels whose features are in memory at once
 
@@ -83,7 +85,7 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
     decoder = DecoderParameters(
         cell_penalty=config.cell_penalty * compactness,
         min_component_cells=config.min_component_cells if pixel_classifier else 0,
-        search_radius=2 if compactness > 0.5 else 1,
+        search_radius=config.search_radius,
         class_cost_weight=1 / patch_weight,
         degrees_of_freedom=config.degrees_of_freedom,
         max_patch_cost=NO_COST_LIMIT,
@@ -153,12 +155,11 @@ def _match_areas(
         found = np.zeros(class_count)
         for index in indices:
             shifted = costs[index] + offsets[:, None].astype(np.float32)
-            labels = decode_costs(
-                images[index], model.grid, shifted, model.patch_models, model.decoder
-            ).labels
-            rows, columns, _ = markers[index]
-            found += np.bincount(labels[rows // size, columns // size], None, class_count)
-        return np.where(expected > 0, np.log((found + 1) / (expected + 1)), 0)
+            image, (rows, columns, _) = images[index], markers[index]
+            blocks = decode_costs(image, model.grid, shifted, model.patch_models, model.decoder)
+            labels = upsample_labels(*blocks, size, image.values.shape[:2])
+            found += np.bincount(labels[rows, columns], None, class_count)
+        return np.where(expected > 0, np.log((found + _AREA_FLOOR) / (expected + _AREA_FLOOR)), 0)
 
     # Each class has its own step size, which halves when its error changes sign.
     offsets, errors, steps = np.zeros(class_count), np.zeros(class_count), np.full(class_count, 0.2)

@@ -84,7 +84,9 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
         solution = problem.solve(targets, weights)
         regressions.append(Regression(space, mixing, problem, weights, solution))
     scores = _sum_scores(regressions)
-    fractions, prior_scores = _estimate_prior(scores[samples.uniform], config.prior_weight, config.min_prior)
+    fractions, prior_scores = _estimate_prior(
+        scores[samples.uniform], config.prior_weight, config.min_prior
+    )
     surroundings = scores[samples.surroundings] + prior_scores
     persistence = float(samples.weights @ (surroundings.argmax(1) == samples.labels))
 
@@ -158,7 +160,9 @@ def _choose_spaces(
     return [cells, pixels], locality * config.pixel_weight, error
 
 
-def _count_landmarks(space: CellSpace | PixelSpace, markers: list[Markers], config: MarkerConfig) -> int:
+def _count_landmarks(
+    space: CellSpace | PixelSpace, markers: list[Markers], config: MarkerConfig
+) -> int:
     if isinstance(space, PixelSpace):
         return round(config.pixel_landmark_count * get_variety(len(markers)))
     minimum, maximum = config.cell_landmark_range
