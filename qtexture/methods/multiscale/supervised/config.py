@@ -8,7 +8,8 @@ class MarkerConfig:
     """Lengths are in working pixels. A class's score is 1 at its markers, and 0 at the others."""
 
     # Samples
-    sample_count: int = 300  # of each kind; it doubles from one image to four or more
+    sample_count: int = 300  # of each kind
+    marker_count_range: tuple[int, int] = (1500, 3000)  # over which samples and landmarks double
     uniform_weight: float = 0.5  # in the pixel regression, beside 1 for the markers
 
     # Negative samples beside the markers of thin classes
@@ -16,6 +17,7 @@ class MarkerConfig:
     surroundings_distance: float = 24  # at which the class around a marker is estimated
     thinness_range: tuple[float, float] = (0.3, 0.8)  # over which their weight rises from 0 to 1
     min_neighbour_contrast: float = 0.6  # relative to the class's contrast with its surroundings
+    cell_neighbour_weight: float = 0.5  # a cell may hold both a marker and its neighbour
 
     # Cell features
     sample_step: int = 2  # pixels between filter responses; with 4, a flipped copy differs more
@@ -34,9 +36,8 @@ class MarkerConfig:
     noise: float = 0.003  # relative to the intensity range
 
     # Regressions
-    cell_landmark_range: tuple[int, int] = (64, 192)
+    cell_landmark_count: int = 96
     pixel_landmark_count: int = 32
-    markers_per_landmark: int = 16
     shrinkage: float = 0.0005  # relative to the total weight of one class
     min_locality: float = 0.3  # below it, the pixel regression is omitted
     pixel_weight: float = 0.7  # beside the cell regression, at full locality
@@ -46,7 +47,7 @@ class MarkerConfig:
 
     # Decoder. A pair has the values at pixel weights of 0 and 1.
     penalties: tuple[float, float] = (10, 3)  # of a label change, in units of the scores
-    patch_weights: tuple[float, float] = (0.15, 0.05)  # scores per nat
+    patch_weights: tuple[float, float] = (0.15, 0.1)  # scores per nat
     degrees_of_freedom: float = 5.0  # of the patch models
     search_radius: int = 3  # cells; it lets patches open the gap between two objects
     edge_radius: int = 7  # in blocks

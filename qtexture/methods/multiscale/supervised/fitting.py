@@ -123,6 +123,12 @@ def _fit_patches(
     vectors = np.column_stack([gather_points(read_patches, samples.points), np.ones(len(labels))])
     members = (vectors[labels == k] for k in range(samples.class_count))
     moments = np.array([each.T @ each for each in members])
+    space = mixture.regressions[0].space
+    if isinstance(space, CellSpace) and not space.is_directed:
+        indices = np.arange(vectors.shape[1] - 1).reshape(window, window, -1)
+        turns = [np.rot90(each, count) for each in (indices, indices[::-1]) for count in range(4)]
+        orders = [np.append(each, indices.size) for each in turns]
+        moments = np.add.reduce([moments[:, order[:, None], order] for order in orders])
     return fit_patch_models(moments, training.channel_count, config.noise)
 
 

@@ -14,11 +14,18 @@ from .samples import (
     Samples,
     draw_samples,
     gather_points,
-    get_variety,
     measure_contrast,
     sample_smoothed,
+    scale_count,
 )
-from .spaces import CellSpace, PixelSpace, fit_cell_space, fit_pixel_space, measure_left_out_error
+from .spaces import (
+    CellSpace,
+    PixelSpace,
+    fit_cell_space,
+    fit_pixel_space,
+    get_lighting_factor,
+    measure_left_out_error,
+)
 
 _PRIOR_ITERATIONS = 4
 
@@ -69,7 +76,7 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     cell_mixing = (1 - pixel_weight) * indicators
     if len(spaces) > 1:
         # Lighting varies between images, and the cell features depend more on it.
-        cell_share = get_variety(len(markers)) ** -2
+        cell_share = get_lighting_factor(training) ** (-2 * pixel_weight / config.pixel_weight)
         cell_mixing = cell_share * (indicators - pixel_weight * _merge_wide_classes(evidence))
         pixel_weight = 1 - cell_share * (1 - pixel_weight)
 
@@ -78,8 +85,11 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     targets[samples.marked], weights[samples.marked] = indicators[samples.labels], samples.weights
     regressions = []
     for space in spaces:
-        mixing = cell_mixing if isinstance(space, CellSpace) else indicators - cell_mixing
-        landmarks = samples.select_landmarks(_count_landmarks(space, markers, config))
+        if isinstance(space, CellSpace):
+            mixing, count = cell_mixing, config.cell_landmark_count
+        else:
+            mixing, count = indicators - cell_mixing, config.pixel_landmark_count
+        landmarks = samples.select_landmarks(scale_count(count, markers, config))
         problem = RidgeProblem(space.features, landmarks, config.shrinkage / samples.class_count)
         solution = problem.solve(targets, weights)
         regressions.append(Regression(space, mixing, problem, weights, solution))
@@ -160,16 +170,6 @@ def _choose_spaces(
     return [cells, pixels], locality * config.pixel_weight, error
 
 
-def _count_landmarks(
-    space: CellSpace | PixelSpace, markers: list[Markers], config: MarkerConfig
-) -> int:
-    if isinstance(space, PixelSpace):
-        return round(config.pixel_landmark_count * get_variety(len(markers)))
-    minimum, maximum = config.cell_landmark_range
-    marker_count = sum(len(each.labels) for each in markers)
-    return min(max(marker_count // config.markers_per_landmark, minimum), maximum)
-
-
 def _merge_wide_classes(evidence: _ColourEvidence) -> Array:
     """Return the (K, K) matrix that averages the scores of the classes that pixels do not tell.
 
@@ -193,6 +193,8 @@ def _refit(
     weights[samples.neighbours] = ambiguity * evidence.neighbour_weights * samples.weights
     if isinstance(regression.space, PixelSpace):
         weights[samples.uniform] = ambiguity * config.uniform_weight / len(weights[samples.uniform])
+    else:
+        weights[samples.neighbours] *= config.cell_neighbour_weight
     solution = regression.problem.solve(targets, weights)
     return regression._replace(sample_weights=weights, solution=solution)
 

@@ -1,7 +1,6 @@
 """The pixels that a fit to markers learns from. Their number is bounded, whatever the markers."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -84,9 +83,11 @@ class Samples(NamedTuple):
         return np.bincount(order[ranks]).nonzero()[0]
 
 
-def get_variety(image_count: int) -> float:
-    """Return how much more varied a class is than in one image: 1, rising to 2 for four images."""
-    return math.sqrt(min(image_count, 4))
+def scale_count(count: int, markers: list[Markers], config: MarkerConfig) -> int:
+    """Return a `count` of samples or landmarks, raised in proportion to many `markers`."""
+    minimum, maximum = config.marker_count_range
+    marker_count = sum(len(each.labels) for each in markers)
+    return count * min(max(marker_count, minimum), maximum) // minimum
 
 
 def gather_points(read: Reader, points: Array) -> Array:
@@ -104,7 +105,7 @@ def draw_samples(
     images: list[WorkingImage], markers: list[Markers], config: MarkerConfig
 ) -> Samples:
     """Sample each class's markers equally, their neighbourhoods, and the valid pixels."""
-    count = round(config.sample_count * get_variety(len(images)))
+    count = scale_count(config.sample_count, markers, config)
     rows, columns, labels = map(np.concatenate, zip(*markers, strict=True))
     chosen = select_evenly(labels, count)
     labels = labels[chosen]

@@ -15,7 +15,7 @@ from ..pixel_classifier import PixelEmbedding, fit_pixel_embedding, get_levels, 
 from ..training import TrainingSet
 from ..working_image import Grid
 from .config import MarkerConfig
-from .samples import Reader, Samples, gather_points, get_variety, sample_smoothed
+from .samples import Reader, Samples, gather_points, sample_smoothed
 
 _CELL_SAMPLE_COUNT = 1000
 _CANDIDATE_STEP = 3  # between the marked samples that may be a nearest neighbour
@@ -29,6 +29,7 @@ class CellSpace(NamedTuple):
     features: Array  # (N, d)
     read: Reader
     maps: list[Array]  # (H, d, W)
+    is_directed: bool  # False if the classes look alike when flipped or turned
 
 
 class PixelSpace(NamedTuple):
@@ -70,6 +71,11 @@ def measure_left_out_error(features: Array, samples: Samples) -> float:
 def get_grid(training: TrainingSet, config: MarkerConfig) -> Grid:
     """Return the grid of the cell features."""
     return training.fine_grid._replace(sample_step=config.sample_step)
+
+
+def get_lighting_factor(training: TrainingSet) -> float:
+    """Return 1 for one image, rising to 2 for four: colours vary with the lighting of each."""
+    return min(len(training.images), 4) ** 0.5
 
 
 def get_context_factor(training: TrainingSet) -> float:
@@ -121,19 +127,20 @@ def fit_cell_space(training: TrainingSet, samples: Samples, config: MarkerConfig
         measure_left_out_error(each * gains, samples) + _ERROR_FLOOR
         for each in (means, means @ projection)
     )
-    if directed_error < config.max_direction_error * symmetric_error:
+    is_directed = directed_error < config.max_direction_error * symmetric_error
+    if is_directed:
         projection = np.eye(len(projection), dtype=np.float32)
 
     # The energies of a few cells are noisier than their colours.
     colour_weight = config.cell_colour_weight * (3 - 2 * samples.reliability)
-    colour_weight /= get_variety(len(training.images))  # lighting varies between images
+    colour_weight /= get_lighting_factor(training)
     embedding = _fit_cell_embedding(training, projection, colour_weight, config)
     maps = map_parallel(embedding.transform, features)
 
     def read(index: int, rows: Array, columns: Array) -> Array:
         return maps[index][rows // size, :, columns // size]
 
-    return CellSpace(embedding, gather_points(read, samples.points), read, maps)
+    return CellSpace(embedding, gather_points(read, samples.points), read, maps, is_directed)
 
 
 def _fit_cell_embedding(
