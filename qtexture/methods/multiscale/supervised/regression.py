@@ -77,7 +77,9 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     if len(spaces) > 1:
         # Lighting varies between images, and the cell features depend more on it.
         cell_share = get_lighting_factor(training) ** (-2 * pixel_weight / config.pixel_weight)
-        cell_mixing = cell_share * (indicators - pixel_weight * _merge_wide_classes(evidence))
+        cell_mixing = cell_share * (
+            indicators - pixel_weight * _merge_wide_classes(evidence, config)
+        )
         pixel_weight = 1 - cell_share * (1 - pixel_weight)
 
     # The first fit uses only the marked samples, and estimates the classes of the others.
@@ -88,7 +90,7 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
         if isinstance(space, CellSpace):
             mixing, count = cell_mixing, config.cell_landmark_count
         else:
-            mixing, count = indicators - cell_mixing, config.pixel_landmark_count
+            mixing, count = indicators - cell_mixing, config.pixel_landmark_counts[len(spaces) - 1]
         landmarks = samples.select_landmarks(scale_count(count, markers, config))
         problem = RidgeProblem(space.features, landmarks, config.shrinkage / samples.class_count)
         solution = problem.solve(targets, weights)
@@ -170,13 +172,13 @@ def _choose_spaces(
     return [cells, pixels], locality * config.pixel_weight, error
 
 
-def _merge_wide_classes(evidence: _ColourEvidence) -> Array:
+def _merge_wide_classes(evidence: _ColourEvidence, config: MarkerConfig) -> Array:
     """Return the (K, K) matrix that averages the scores of the classes that pixels do not tell.
 
     The cell regression then decides among those alone, even beside a thin class.
     """
     locality = np.maximum(evidence.thinness, evidence.separability) + 1e-6
-    wideness = 1 - locality / locality.max()
+    wideness = config.wide_class_merging * (1 - locality / locality.max())
     matrix = np.diag(1 - wideness) + np.outer(wideness, wideness) / (wideness.sum() + 1e-6)
     return matrix.astype(np.float32)
 
