@@ -37,11 +37,11 @@ class MarkerConfig:
 
     # Regressions
     cell_landmark_count: int = 96
-    pixel_landmark_counts: tuple[int, int] = (32, 48)  # alone, and beside the cell regression
+    pixel_landmark_count: int = 32  # alone; beside the cell regression, half of its count
     shrinkage: float = 0.0005  # relative to the total weight of one class
     min_locality: float = 0.3  # below it, the pixel regression is omitted
     pixel_weight: float = 0.7  # beside the cell regression, at full locality
-    wide_class_merging: float = 0.5  # the fraction of that weight that the cells regain among them
+    wide_class_merging: float = 0.5  # reduces that weight in the choice among wide classes
     max_pixel_error: float = 0.1  # left-out error below which the cell regression is omitted
     prior_weight: float = 0.08  # of the log class fractions
     min_prior: float = 0.03  # is added to each fraction

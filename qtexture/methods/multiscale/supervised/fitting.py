@@ -17,7 +17,7 @@ from ..training import TrainingSet
 from .config import MARKER_DEFAULTS, MarkerConfig
 from .regression import Mixture, fit_mixture
 from .samples import Markers, gather_points
-from .spaces import CellSpace, get_context_factor, get_grid
+from .spaces import CellSpace, get_context_factor, get_grid, get_lighting_factor
 
 _MAX_AREA_IMAGES = 3
 _MAX_AREA_STEPS = 20
@@ -68,20 +68,26 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
             pixel_classifier = PixelClassifier(space.embedding, expansion)
 
     pixel_weight, context = mixture.pixel_weight, get_context_factor(training) ** 2
-    compactness = float(np.interp(mixture.persistence, config.compactness_range, (0, 1)))
-    compactness *= context * mixture.samples.reliability * (1 - pixel_weight)
-    compactness *= mixture.error_rate < config.max_compact_error
+    compactness = 0.0
+    if mixture.error_rate < config.max_compact_error:
+        compactness = float(np.interp(mixture.persistence, config.compactness_range, (0, 1)))
+        compactness *= context * mixture.samples.reliability * (1 - pixel_weight)
     penalty = context * float(np.interp(pixel_weight, (0, 1), config.penalties)) * (1 + compactness)
     patch_weight = float(np.interp(pixel_weight, (0, 1), config.patch_weights))
-    patch_weight = patch_weight if cell_classifier else 1  # no patch costs are added
-    grid = get_grid(training, config)
-    if pixel_classifier:
-        grid, window = grid._replace(block_size=1), 1
+    if cell_classifier is None:
+        patch_models, patch_weight = None, 1
+    elif pixel_classifier:
+        patch_models = _fit_patches(training, mixture, 1, config)
+        patch_weight /= get_lighting_factor(training) ** 2  # these patches are absolute colours
     else:
         # A patch across a border fits the more varied class, so only compact classes have large
         # ones, and only in grey, where small ones tell too little.
         window = 4 if training.channel_count == 1 and compactness > 0.5 else 2
+        patch_models = _fit_patches(training, mixture, window, config)
         patch_weight *= 1 + compactness
+    grid = get_grid(training, config)
+    if pixel_classifier:
+        grid = grid._replace(block_size=1)
     decoder = DecoderParameters(
         cell_penalty=config.cell_penalty * compactness,
         min_component_cells=config.min_component_cells if pixel_classifier else 0,
@@ -100,7 +106,7 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
         training.bank,
         training.config.energy_floor,
         cell_classifier,
-        _fit_patches(training, mixture, window, config) if cell_classifier else None,
+        patch_models,
         decoder,
         float(np.interp(mixture.error_rate, (0, 1), config.temperatures)),
         pixel_classifier=pixel_classifier,
@@ -125,6 +131,7 @@ def _fit_patches(
     moments = np.array([each.T @ each for each in members])
     space = mixture.regressions[0].space
     if isinstance(space, CellSpace) and not space.is_directed:
+        # A flip or a quarter turn permutes the entries of a patch.
         indices = np.arange(vectors.shape[1] - 1).reshape(window, window, -1)
         turns = [np.rot90(each, count) for each in (indices, indices[::-1]) for count in range(4)]
         orders = [np.append(each, indices.size) for each in turns]

@@ -41,9 +41,8 @@ class Regression(NamedTuple):
 
     def create_expansion(self, prior_scores: Array) -> KernelExpansion:
         """Return its term in the class costs, with its share of `prior_scores`."""
-        return self.problem.create_expansion(
-            self.solution @ self.mixing, prior_scores @ self.mixing
-        )
+        solution = self.solution @ self.mixing
+        return self.problem.create_expansion(solution, prior_scores @ self.mixing)
 
 
 class Mixture(NamedTuple):
@@ -59,6 +58,14 @@ class Mixture(NamedTuple):
     persistence: float  # the fraction of the markers' surroundings that has their class
 
 
+class _Term(NamedTuple):
+    """A regression that is yet to be fitted."""
+
+    space: CellSpace | PixelSpace
+    mixing: Array
+    landmark_count: int  # for few markers
+
+
 class _ColourEvidence(NamedTuple):
     """What the colours of the samples tell about the classes. All values are 0 to 1."""
 
@@ -71,27 +78,15 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     """Choose the regressions that the classes of `markers` need, and fit them and the prior."""
     samples = draw_samples(training.images, markers, config)
     evidence = _examine_colours(training, samples, config)
-    spaces, pixel_weight, error_rate = _choose_spaces(training, samples, evidence, config)
-    indicators = np.eye(samples.class_count, dtype=np.float32)
-    cell_mixing = (1 - pixel_weight) * indicators
-    if len(spaces) > 1:
-        # Lighting varies between images, and the cell features depend more on it.
-        cell_share = get_lighting_factor(training) ** (-2 * pixel_weight / config.pixel_weight)
-        cell_mixing = cell_share * (
-            indicators - pixel_weight * _merge_wide_classes(evidence, config)
-        )
-        pixel_weight = 1 - cell_share * (1 - pixel_weight)
+    terms, pixel_weight, error_rate = _choose_terms(training, samples, evidence, config)
 
     # The first fit uses only the marked samples, and estimates the classes of the others.
-    targets, weights = indicators[samples.marker_labels], np.zeros(len(samples.marker_labels))
-    targets[samples.marked], weights[samples.marked] = indicators[samples.labels], samples.weights
+    targets = np.eye(samples.class_count, dtype=np.float32)[samples.marker_labels]
+    weights = np.zeros(len(targets))
+    weights[samples.marked] = samples.weights
     regressions = []
-    for space in spaces:
-        if isinstance(space, CellSpace):
-            mixing, count = cell_mixing, config.cell_landmark_count
-        else:
-            mixing, count = indicators - cell_mixing, config.pixel_landmark_counts[len(spaces) - 1]
-        landmarks = samples.select_landmarks(scale_count(count, markers, config))
+    for space, mixing, landmark_count in terms:
+        landmarks = samples.select_landmarks(scale_count(landmark_count, markers, config))
         problem = RidgeProblem(space.features, landmarks, config.shrinkage / samples.class_count)
         solution = problem.solve(targets, weights)
         regressions.append(Regression(space, mixing, problem, weights, solution))
@@ -104,23 +99,14 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
 
     # If colour tells the classes, their borders lie halfway, with no need of further evidence.
     ambiguity = 1 - evidence.separability
-    if isinstance(spaces[-1], PixelSpace) and ambiguity > 0:
-        # A neighbour gets the best class of the surroundings other than its marker's. A uniform
-        # sample gets the class fractions, so that common features do not go to a rare class.
-        other_labels = np.where(targets[samples.marked], -np.inf, surroundings).argmax(1)
-        estimates = targets.copy()
-        estimates[samples.neighbours], estimates[samples.uniform] = (
-            indicators[other_labels],
-            fractions,
-        )
-        targets = np.where(samples.marker_labels[:, None] >= 0, targets, estimates)
+    if pixel_weight > 0 and ambiguity > 0:
+        targets = _complete_targets(samples, targets, surroundings, fractions)
         regressions = [_refit(each, samples, targets, evidence, config) for each in regressions]
         scores = _sum_scores(regressions)
     prior_weight = ambiguity * samples.reliability * config.prior_weight
-    prior_scores = _estimate_prior(scores[samples.uniform], prior_weight, config.min_prior)[1]
+    _, prior_scores = _estimate_prior(scores[samples.uniform], prior_weight, config.min_prior)
     predictions = (scores + prior_scores).argmax(1)
     labels = np.where(samples.marker_labels >= 0, samples.marker_labels, predictions)
-    labels[samples.marked] = samples.labels  # a reduced pixel may hold markers of several classes
     return Mixture(
         samples, regressions, targets, prior_scores, labels, pixel_weight, error_rate, persistence
     )
@@ -151,36 +137,63 @@ def _examine_colours(
     )
 
 
-def _choose_spaces(
+def _choose_terms(
     training: TrainingSet, samples: Samples, evidence: _ColourEvidence, config: MarkerConfig
-) -> tuple[list[CellSpace | PixelSpace], float, float]:
-    """Return the feature spaces to use, the weight of the pixels', and the least left-out error.
+) -> tuple[list[_Term], float, float]:
+    """Return the regressions to fit, the weight of that on pixels, and the least left-out error.
 
     Wide classes need only cells. Thin ones on one background need only pixels, if those recognize
     left-out markers.
     """
+    identity = np.eye(samples.class_count, dtype=np.float32)
     locality = max(float(evidence.thinness.max()), evidence.separability)
     if locality < config.min_locality:
         cells = fit_cell_space(training, samples, config)
-        return [cells], 0, measure_left_out_error(cells.features, samples)
+        error = measure_left_out_error(cells.features, samples)
+        return [_Term(cells, identity, config.cell_landmark_count)], 0, error
+
     pixels = fit_pixel_space(training, samples, evidence.separability, config)
     error = measure_left_out_error(pixels.features, samples)
     if (evidence.thinness < 1).sum() <= 1 and error < config.max_pixel_error:
-        return [pixels], 1, error
+        return [_Term(pixels, identity, config.pixel_landmark_count)], 1, error
+
     cells = fit_cell_space(training, samples, config)
     error = min(error, measure_left_out_error(cells.features, samples))
-    return [cells, pixels], locality * config.pixel_weight, error
+    # Lighting varies between images, and the cell features depend more on it.
+    cell_share = get_lighting_factor(training) ** (-2 * locality)
+    weight = locality * config.pixel_weight
+    cell_mixing = cell_share * (identity - weight * _merge_wide_classes(evidence, config))
+    terms = [
+        _Term(cells, cell_mixing, config.cell_landmark_count),
+        _Term(pixels, identity - cell_mixing, config.cell_landmark_count // 2),
+    ]
+    return terms, 1 - cell_share * (1 - weight), error
 
 
 def _merge_wide_classes(evidence: _ColourEvidence, config: MarkerConfig) -> Array:
-    """Return the (K, K) matrix that averages the scores of the classes that pixels do not tell.
+    """Return the (K, K) matrix that moves the scores of the wide classes towards their mean.
 
-    The cell regression then decides among those alone, even beside a thin class.
+    Applied to the pixel regression, it leaves more of the choice among those classes to the cells.
     """
     locality = np.maximum(evidence.thinness, evidence.separability) + 1e-6
     wideness = config.wide_class_merging * (1 - locality / locality.max())
     matrix = np.diag(1 - wideness) + np.outer(wideness, wideness) / (wideness.sum() + 1e-6)
     return matrix.astype(np.float32)
+
+
+def _complete_targets(
+    samples: Samples, targets: Array, surroundings: Array, fractions: Array
+) -> Array:
+    """Return `targets` with estimates for the samples without a marker.
+
+    A neighbour gets the best class of the (M, K) scores `surroundings` other than its marker's. A
+    uniform sample gets the class `fractions`, so that common features do not go to a rare class.
+    """
+    other_labels = np.where(targets[samples.marked], -np.inf, surroundings).argmax(1)
+    estimates = targets.copy()
+    estimates[samples.neighbours] = other_labels[:, None] == np.arange(samples.class_count)
+    estimates[samples.uniform] = fractions
+    return np.where(samples.marker_labels[:, None] >= 0, targets, estimates)
 
 
 def _refit(

@@ -133,7 +133,9 @@ def draw_samples(
         return components + np.int64(index << 32)
 
     groups, weights = group_samples(labels, gather_points(read_components, marked))
-    return Samples(points, gather_points(read_labels, points), labels, chosen, groups, weights)
+    marker_labels = gather_points(read_labels, points)
+    marker_labels[: len(labels)] = labels  # a reduced pixel may hold markers of several classes
+    return Samples(points, marker_labels, labels, chosen, groups, weights)
 
 
 def select_evenly(labels: Array, count: int) -> Array:
