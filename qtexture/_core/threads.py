@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 # More chunks than threads, so that the caller takes over the share of a descheduled worker.
 _CHUNKS_PER_THREAD = 2
-_MIN_THREADED_SIZE = 2**16  # array elements, from which the worker threads pay for their latency
+_MIN_THREADED_SIZE = 2**17  # array elements, from which the worker threads pay for their latency
 _is_serial = contextvars.ContextVar("is_serial", default=False)
 
 

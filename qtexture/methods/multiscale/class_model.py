@@ -35,7 +35,8 @@ class ClassModel(NamedTuple):
     """Everything that turns a working image into class indices.
 
     The class costs are the sum of those of `classifier`, on cells, and of `pixel_classifier`.
-    A model has at least one of them, and with the second its blocks are single pixels.
+    A model has at least one of them, and with the second its blocks are single pixels. It has
+    `patch_models` if it has the first.
     """
 
     grid: Grid
@@ -151,12 +152,13 @@ def predict(
 
 def _decode_once(model: ClassModel, image: WorkingImage) -> Decoding:
     """Return `model.decode(image)`, and release each cached map of `image` after its last use."""
-    cell_costs = None
-    if model.classifier is not None:
-        features = get_log_features(image, model.bank, model.grid, model.energy_floor)
+    if model.classifier is None:
         image.memoize.clear()
-        cell_costs = model.classifier.compute_costs(features)
-        del features
+        return model.decode(image)
+    features = get_log_features(image, model.bank, model.grid, model.energy_floor)
+    image.memoize.clear()
+    cell_costs = model.classifier.compute_costs(features)
+    del features
     return model.decode(image, cell_costs)
 
 

@@ -190,10 +190,6 @@ def decode_blocks(
     block_slots, margins = _label_blocks(image, grid, costs, parameters)
     rows, columns = (np.arange(size, dtype=np.int32) // factor for size in block_slots.shape)
     slot_count, column_count = slot_to_label.shape[1:]
-    labels = slot_to_label.take(
-        (rows[:, None] * slot_count + block_slots) * column_count + columns
-    ).astype(np.int32)
-    return BlockLabels(
-        remove_small_components(labels, parameters.min_component_cells * factor**2),
-        margins,
-    )
+    labels = slot_to_label.take((rows[:, None] * slot_count + block_slots) * column_count + columns)
+    min_size = parameters.min_component_cells * factor**2
+    return BlockLabels(remove_small_components(labels, min_size), margins)

@@ -119,10 +119,8 @@ def _compute_distances(patches: Array, weights: Array, k: int) -> Any:
     for group in range(weights.shape[1]):
         a = b = c = d = zero
         for i in range(len(patches)):
-            x, index = (
-                load(patches, i * LANES),
-                ((k * weights.shape[1] + group) * len(patches) + i) * 4,
-            )
+            x = load(patches, i * LANES)
+            index = ((k * weights.shape[1] + group) * len(patches) + i) * 4
             a = a + x * splat(load_scalar(weights, index))
             b = b + x * splat(load_scalar(weights, index + 1))
             c = c + x * splat(load_scalar(weights, index + 2))
@@ -171,17 +169,14 @@ def _add_costs(
                     k, slot = entries[entry, 0], entries[entry, 1]
                     cost = fast_log(_compute_distances(patches, weights, k) + splat(constants[0]))
                     cost = cost * splat(constants[1]) + splat(constants[3 + k])
-                    other = load(labels, (row * slot_count + slot) * width + x) - splat(
-                        np.float32(k)
-                    )
-                    cost = select_less(zero, other * other, infinite, cost)
+                    slot_labels = load(labels, (row * slot_count + slot) * width + x)
+                    mismatch = slot_labels - splat(np.float32(k))
+                    cost = select_less(zero, mismatch * mismatch, infinite, cost)
                     store(costs, entry * LANES, cost)
                     minimum = fast_min(cost, minimum)
                 for entry in range(count):
-                    cost, site = (
-                        load(costs, entry * LANES),
-                        (y * slot_count + entries[entry, 1]) * width + x,
-                    )
+                    cost = load(costs, entry * LANES)
+                    site = (y * slot_count + entries[entry, 1]) * width + x
                     excess = fast_min(cost - minimum, splat(constants[2])) * scale
                     store(out, site, load(out, site) + select_less(cost, infinite, excess, zero))
 

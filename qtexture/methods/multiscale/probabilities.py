@@ -41,13 +41,15 @@ def compute_probabilities(
     probabilities = upsample_map(
         weights / weights.sum(2, keepdims=True), grid.factor * site_size, labels.shape
     )
-    flat = probabilities.reshape(labels.size, -1)
-    label_probabilities = flat[np.arange(labels.size), labels.ravel()]
-    (pixels,) = np.nonzero(label_probabilities < 0.501)
-    rows = flat[pixels]
-    rows[np.arange(len(pixels)), labels.ravel()[pixels]] = 0
-    rows[np.arange(len(pixels)), labels.ravel()[pixels]] = np.maximum(
-        label_probabilities[pixels], 1.002 * rows.max(1)
-    )
-    flat[pixels] = rows / rows.sum(1, keepdims=True)
+    _make_most_probable(probabilities.reshape(labels.size, -1), labels.ravel())
     return probabilities
+
+
+def _make_most_probable(probabilities: Array, labels: Array) -> None:
+    """Raise each of (N,) `labels` just above the other classes in (N, K) `probabilities`."""
+    own = probabilities[np.arange(len(labels)), labels]
+    (pixels,) = np.nonzero(own < 0.501)
+    rows, entries = probabilities[pixels], (np.arange(len(pixels)), labels[pixels])
+    rows[entries] = 0
+    rows[entries] = np.maximum(own[pixels], 1.002 * rows.max(1))
+    probabilities[pixels] = rows / rows.sum(1, keepdims=True)
