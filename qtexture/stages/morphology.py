@@ -40,11 +40,12 @@ def find_interior(labels: Array) -> Array:
 
 
 @inner
-def _find_root(parents: Array, run: int) -> int:
-    while parents[run] != run:
-        parents[run] = parents[parents[run]]
-        run = parents[run]
-    return run
+def find_root(parents: Array, node: int) -> int:
+    """Return the root of `node` in the union-find forest `parents`, and halve its path."""
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
 
 
 @nonallocating
@@ -57,7 +58,7 @@ def _join_runs(bounds: Array, run_labels: Array, width: int, parents: Array) -> 
         other = above
         while bounds[other] < bounds[run + 1] - width:
             if run_labels[other] == run_labels[run]:
-                first, second = _find_root(parents, other), _find_root(parents, run)
+                first, second = find_root(parents, other), find_root(parents, run)
                 parents[max(first, second)] = min(first, second)
             other += 1
     for run in range(len(parents)):

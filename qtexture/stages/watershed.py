@@ -4,7 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from .._core.arrays import Array
-from .._core.jit import inner, serial
+from .._core.jit import serial
+from .morphology import find_root
 
 # Two basins stay apart if the distance at their saddle is below this fraction of the lower peak,
 # and more than a pixel below it. Two equal discs meet that up to an overlap of half a diameter.
@@ -41,14 +42,6 @@ def _find_spanning_components(components: Array) -> list[int]:
     return list(spanning) if components.max() > 1 else []
 
 
-@inner
-def _find_peak(parents: Array, pixel: int) -> int:
-    while parents[pixel] != pixel:
-        parents[pixel] = parents[parents[pixel]]
-        pixel = parents[pixel]
-    return pixel
-
-
 @serial
 def _flood_basins(components: Array, distances: Array, order: Array, width: int) -> Array:
     """Return the flat index of each pixel's peak, visiting the pixels in `order`.
@@ -67,12 +60,12 @@ def _flood_basins(components: Array, distances: Array, order: Array, width: int)
         parents[pixel] = highest
         for neighbour in neighbours:
             if parents[neighbour] > 0 and components[neighbour] == components[pixel]:
-                high_peak, low_peak = _find_peak(parents, pixel), _find_peak(parents, neighbour)
+                high_peak, low_peak = find_root(parents, pixel), find_root(parents, neighbour)
                 if distances[high_peak] < distances[low_peak]:
                     high_peak, low_peak = low_peak, high_peak
                 height = distances[low_peak]
                 if distances[pixel] >= min(_MAX_SADDLE_RATIO * height, height - 1):
                     parents[low_peak] = high_peak
     for pixel in order:
-        parents[pixel] = _find_peak(parents, pixel)
+        parents[pixel] = find_root(parents, pixel)
     return parents

@@ -179,7 +179,7 @@ def _match_areas(
     trials = []
     for _ in range(_MAX_AREA_STEPS):
         previous_errors, errors = errors, measure_errors(offsets)
-        trials.append((abs(errors).max(), offsets))
+        trials.append((errors @ errors, offsets))
         if abs(errors).max() < config.area_tolerance:
             break
         steps *= np.where(errors * previous_errors < 0, 0.5, 1.25)

@@ -159,8 +159,9 @@ def _choose_terms(
 
     cells = fit_cell_space(training, samples, config)
     error = min(error, measure_left_out_error(cells.features, samples))
-    # Lighting varies between images, and the cell features depend more on it.
-    cell_share = get_lighting_factor(training) ** (-2 * locality)
+    # Lighting varies between images, and the cell features depend more on it. But the more
+    # classes there are, the fewer of them the pixel features tell apart.
+    cell_share = get_lighting_factor(training) ** (-4 * locality / max(samples.class_count, 2))
     weight = locality * config.pixel_weight
     cell_mixing = cell_share * (identity - weight * _merge_wide_classes(evidence, config))
     terms = [
