@@ -37,7 +37,7 @@ class MarkerConfig:
 
     # Regressions
     cell_landmark_count: int = 96
-    pixel_landmark_count: int = 32  # alone; beside the cell regression, half of its count
+    pixel_landmark_count: int = 24  # alone; beside the cell regression, half of its count
     shrinkage: float = 0.0005  # relative to the total weight of one class
     min_locality: float = 0.3  # below it, the pixel regression is omitted
     pixel_weight: float = 0.7  # beside the cell regression, at full locality
