@@ -171,3 +171,29 @@ def kmeans(
 
     apply = map_parallel if points.size >= _MIN_THREADED_SIZE else map
     return centroids[np.argmin(list(apply(run_restart, range(restarts))))]
+
+
+@serial
+def _assign_to_farthest_points(coordinates: Array, count: int, labels: Array) -> None:
+    distances = np.full(len(labels), np.float32(np.inf))
+    new_distances, centre = np.empty_like(distances), 0
+    for k in range(count):
+        new_distances[:] = 0
+        for values in coordinates:
+            origin = values[centre]
+            for i in range(len(labels)):
+                new_distances[i] += (values[i] - origin) * (values[i] - origin)
+        for i in range(len(labels)):
+            labels[i] = k if new_distances[i] < distances[i] else labels[i]
+            distances[i] = min(new_distances[i], distances[i])
+        centre = distances.view(np.int32).argmax()  # the same order as floats, and faster
+
+
+def partition_by_farthest_points(points: Array, count: int) -> Array:
+    """Label (N, D) `points` by the nearest of `count` centres, each farthest from those before it.
+
+    Unlike k-means, this gives a centre to every separate group, however small (Gonzalez 1985).
+    """
+    labels = np.zeros(len(points), np.int32)
+    _assign_to_farthest_points(as_contiguous(points.T), count, labels)
+    return labels

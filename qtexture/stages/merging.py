@@ -147,11 +147,13 @@ def merge_clusters(
     threshold: float,
     n_classes: int | None,
     neighbours_only: bool = False,
+    min_variance: float = 0,
 ) -> MergeResult:
     """Merge the closest pair of clusters until none is below `threshold`, or down to `n_classes`.
 
     `features` is (H, W, D) and `labels` (H, W). Pixels outside `valid_mask` enter no statistic.
-    With `neighbours_only`, only clusters that touch can merge.
+    With `neighbours_only`, only clusters that touch can merge. `min_variance` is added to each
+    cluster's variance in every direction.
     """
     points = as_contiguous(features).reshape(-1, features.shape[-1])
     valid_labels = labels if valid_mask is None else np.where(valid_mask, labels, -1)
@@ -164,6 +166,7 @@ def merge_clusters(
     mean_square = np.einsum("kaa->", scatters) / counts.sum() / dimension
     variance = max(mean_square - np.mean((sums.sum(0) / counts.sum()) ** 2), 0)
     ridge = _VARIANCE_RIDGE * variance + _ROUNDING_RIDGE * mean_square + np.finfo(np.float32).tiny
+    ridge += 2 * min_variance
 
     pairs = find_adjacent_pairs(labels) if neighbours_only else np.transpose(np.triu_indices(k, 1))
     pairs = pairs[counts[pairs].all(axis=1)]  # without the clusters that have no valid pixel

@@ -1,4 +1,4 @@
-"""Weighted means of vectors, by label."""
+"""Means and variances of samples."""
 
 import numpy as np
 
@@ -14,9 +14,15 @@ def _add_vectors(samples: Array, labels: Array, weights: Array, sums: Array) -> 
             sums[k, a] += weight * samples[n, a]
 
 
-def compute_class_means(samples: Array, labels: Array, weights: Array) -> Array:
+def compute_class_means(samples: Array, labels: Array, weights: Array | None = None) -> Array:
     """Return the (K, F) weighted means of (N, F) `samples`. Each label up to K - 1 must occur."""
+    weights = np.ones(len(labels), np.float32) if weights is None else weights
     totals = np.bincount(labels, weights)
     sums = np.zeros((len(totals), samples.shape[1]))
     _add_vectors(as_contiguous(samples), as_contiguous(labels, np.int32), weights, sums)
     return (sums / totals[:, None]).astype(np.float32)
+
+
+def compute_variances(samples: Array) -> Array:
+    """Return `samples.var(0)`, several times faster for the few columns of (N, F) `samples`."""
+    return np.ascontiguousarray(samples.T).var(1)

@@ -4,16 +4,16 @@ The fit to markers has its own in `supervised.config`.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class MergeRule(NamedTuple):
     """The weights and floors of the terms of a merge's log cost."""
 
     separation: float = 5  # log log(1 + Eq. 10)
-    appearance: float = 0.2  # log squared distance of the mean colours and contrasts
+    appearance: float = 0.3  # log squared distance of the mean colours and contrasts
     sharpness: float = 2  # log pixel difference at the common border, over that beside it
-    abruptness: float = 0.8  # log feature difference across it, over that between the means
+    abruptness: float = 1  # log feature difference across it, over that between the means
     length: float = 0.5  # its log length, which lowers the cost
     min_length: float = 2  # cells, added to that length
     min_appearance: float = 0.3  # added in quadrature to the distance in appearance
@@ -35,7 +35,7 @@ class Config:
     min_probe_contrast: float = 0.25  # relative to the most varied probes; less is blank
     native_window_count: int = 4  # of `working_side`, whose clear classes prevent a reduction
     sample_count: int = 1000  # from which a statistic is estimated
-    cluster_sample_count: int = 8000  # the same for clusters; at most one for each cell
+    scored_sample_count: int = 3000  # pixels, on which classes are clustered and scored
 
     # Features
     windows: tuple[int, ...] = (5, 0, 3)  # of the filters of each pyramid level, or 0 for none
@@ -51,30 +51,24 @@ class Config:
     margin_tolerance: float = 3  # such deviations, within which a block has the margin's colour
     max_margin_overlap: float = 0.05  # the fraction of the content that may have that colour
 
-    # Flat levels, in deviations of the pixel noise
-    noise_quantile: float = 0.15  # of the variances within cells, taken as that of the noise
-    max_flat_variance: float = 4  # within a cell that belongs to one level
-    max_block_variance: float = 0.35  # of the variance within those cells; white noise gives 0.2
-    level_radius: float = 3  # around a level, in which its cells lie
-    max_level_spread: float = 0.7  # of those cells; white noise gives 0.3
-    min_level_fraction: float = 0.002  # of the flat cells
-    outlier_radius: float = 4  # beyond which a block belongs to no level
-    max_outlier_fraction: float = 0.5
-    max_outlier_interior: float = 0.6  # the fraction of outliers amid others, for thin objects
-    max_level_residual: float = 0.1  # of the variance of blocks, that flat cells may add to noise
-    min_outlier_count: int = 4  # blocks, for a class of their own
+    # Distinct colours
+    min_separation: float = 4.5  # between two colours, in deviations
+    clear_separation: float = 6  # from which they outrank a texture that they form
+    max_region_colour: float = 0.5  # the regions' share of what those explain, if they form one
+    max_flat_variance: float = 3  # within a flat window, relative to the median of all windows
+    extreme_block_count: int = 50  # that are sampled besides, for rare colours
+    max_mode_count: int = 64
+    min_mode_samples: int = 4
 
     # Clusters of pixels and of cells
     appearance_sigma: float = 10  # over which the cells are smoothed
     kmeans_restarts: int = 3
-    max_unexplained: float = 0.5  # the fraction of the variance at which splitting stops
-    min_split_score: float = 1.5  # below it a cluster has one mode; a uniform one scores 1.4
-    tail_fraction: float = 0.05  # of the samples, from which a further class is then seeded
+    min_mode_distance: float = 3.7  # deviations; the halves of a uniform cluster are 3.5 apart
+    tail_fraction: float = 0.05  # of the samples, from which a further class is otherwise seeded
     max_colour_count: int = 32  # classes of pixels
 
     # Regions, in cells
     sigma: float = 1.2  # over which the energies are averaged
-    frame_width: int = 2  # outermost cells, whose features depend on the padding
     lag: int = 4  # at which two cells mostly lie in one region
     inlier_fraction: float = 0.9  # of the pairs at `lag`, taken to lie in one region
     exposure_variance: float = 100  # added within regions, between images that are normalized
@@ -82,7 +76,6 @@ class Config:
     region_count: int = 56  # at `working_side`
     max_region_count: int = 1200  # of all images together: the time is quadratic
     appearance_weight: float = 4  # in Ward's clustering, beside the slow features
-    position_weight: float = 0.2  # the same, so that no region follows the phase of a pattern
     min_pixel_difference: float = 0.015  # added to each, in the sharpness of a border
     sharpness_offset: float = 0.5  # about the log ratio that a border without an edge has
     min_area_side: int = 256  # areas in a smaller image are scaled up to this size
@@ -91,20 +84,11 @@ class Config:
     relative_merge_cost: float = 0.3
 
     # Scores
-    min_scored_fraction: float = 0.2  # a rarer cluster of pixels scores as if it had this area
-    pixel_bias: float = -0.2
     scored_feature_count: int = 4  # slowest features, so that one strong contrast does not suffice
-    min_class_fraction: float = 0.02  # of the weight, for a class to add such a feature
-    prior_length: float = 10  # cells of border without sharpness, which discount a short border
-    sharpness_gain: float = 2
-    region_bias: float = -0.8
-    min_region_fraction: float = 0.1  # as `min_scored_fraction`, for the regions
-    max_small_region_score: float = 1.3  # the limit of that gain; clusters of one mode score 1
-    clear_score: float = 2  # from which classes are clearly distinct
-    min_spread: float = 0.12  # of the smoothed appearance; less is one texture
-    min_region_score: float = 1  # of the regions of such a uniform appearance
-    max_particle_spread: float = 0.25  # that particles on one texture can cause
-    clear_particle_contrast: float = 6  # deviations, from which they outrank every partition
+    slow_weight: float = 1.5  # of their gain, beside those of colour and appearance
+    appearance_noise: float = 0.1  # a smaller difference in appearance is no evidence of a class
+    min_appearance_gain: float = 0.3  # below it, the appearance is uniform
+    min_sharpness: float = 0.2  # of borders that keep an image from being resampled
 
     # Classifiers and their decoders: see `DecoderParameters`
     border_weight: float = 0.08  # of a cell at a border, in the statistics of its region or class
@@ -119,27 +103,16 @@ class Config:
     path_decay: float = 0.95  # per pixel, so that tiles equal the whole image
     min_component_cells: float = 4
     degrees_of_freedom: float = 5
-    search_radius: int = 1
+    search_distance: float = 8  # by which a border may move
     edge_radius: int = 7
     block_penalty: float = 70
     pixel_penalty: float = 20
-    level_gain: float = 2  # of the distances from flat levels, whose noise needs less smoothing
     temperature: float = 0.35  # the cost of a cell that makes a class e times less probable
     pixel_temperature: float = 3  # the same for a pixel
 
 
-# With more than `max_channels` bands, one pixel's spectrum tells its class, one of many.
-SPECTRAL_CONSTANTS: dict[str, Any] = {
-    "pixel_bias": 0.7,
-    "max_unexplained": 0.05,
-    "min_split_score": 0,
-}
-
-
 def adapt_config(config: Config, band_count: int, has_varied_exposure: bool = False) -> Config:
     """Return the constants for images of `band_count` bands. Only RGB has channels of chroma."""
-    if band_count > config.max_channels:
-        config = replace(config, **SPECTRAL_CONSTANTS)
     return replace(
         config,
         chroma_weight=config.chroma_weight if band_count == 3 else 1,

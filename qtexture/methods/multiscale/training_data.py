@@ -29,7 +29,7 @@ from .overrides import read_digests
 from .scale import PROBE_SIDE, choose_scale, get_size_factor
 from .supervised import MarkedSource, limit_factor
 from .training import TrainingSet
-from .unsupervised import has_clear_classes
+from .unsupervised import has_sharp_classes
 from .working_image import NATIVE_SCALE, Grid, Memo, WorkingImage, create_working_image
 
 _MAX_IMAGE_COUNT = 160  # without markers
@@ -294,7 +294,7 @@ def _has_native_classes(example: Example, config: Config) -> bool:
     grid = Grid(NATIVE_SCALE, NATIVE_SCALE, NATIVE_SCALE, 1)
     images = [create_working_image(window, transform, grid) for window in windows]
     config = adapt_config(config, len(transform.offset))
-    return bool(images) and has_clear_classes(TrainingSet(images, transform, NATIVE_SCALE, config))
+    return bool(images) and has_sharp_classes(TrainingSet(images, transform, NATIVE_SCALE, config))
 
 
 def _resample_parts(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._core.arrays import Array
+from ....stages.smoothing import gaussian_blur
 from ..config import Config
 from ..features import COLOUR_GAIN, compute_log_features, get_cell_statistics, get_log_features
 from ..working_image import Grid, WorkingImage
@@ -18,6 +19,7 @@ class Cells(NamedTuple):
     features: Array  # (H, W, F): the colour, and the log energy of each filter
     smoothed: Array  # (H, W, F): the same, from energies averaged over `Config.sigma`
     appearance: Array  # (H, W, D + 1): the weighted colour, and the mean log energy
+    smoothed_appearance: Array  # (H, W, D + 1): the same, averaged over `Config.appearance_sigma`
 
 
 def get_channel_gains(channel_count: int, config: Config) -> Array:
@@ -40,10 +42,12 @@ def compute_cells(image: WorkingImage, bank: list[Array], grid: Grid, config: Co
     """Return the maps of `image` on `grid`."""
     statistics = get_cell_statistics(image, bank, grid)
     features = get_log_features(image, bank, grid, config.energy_floor)
+    appearance = compute_appearance(features, bank, config)
     return Cells(
         image,
         image.get_cell_weights(grid.cell_size),
         features,
         compute_log_features(statistics, image.values.shape[2], config.energy_floor, config.sigma),
-        compute_appearance(features, bank, config),
+        appearance,
+        gaussian_blur(appearance, config.appearance_sigma / grid.cell_size),
     )

@@ -1,6 +1,7 @@
-"""Classes as clusters in feature space, wherever their sites lie."""
+"""Clusters of samples in a feature space, wherever their sites lie."""
 
 import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -23,67 +24,66 @@ class ClassCountBounds(NamedTuple):
         """Return whether `count` lies within the bounds."""
         return self.minimum <= count <= self.maximum
 
+    def limit(self, maximum: int) -> ClassCountBounds:
+        """Return the bounds with at most `maximum` classes."""
+        return self._replace(maximum=min(self.maximum, maximum))
 
-class Clusters(NamedTuple):
-    """The centres of clusters, and the quality of the first split."""
-
-    centres: Array  # (K, D)
-    deviation: float  # within the first two clusters, along the line between their centres
-    score: float  # log(total variance / variance within those clusters), along that line
-    fraction: float  # of the samples, in the smaller of those clusters
-
-
-def compute_variances(samples: Array) -> Array:
-    """Return `samples.var(0)`, several times faster for the few columns of (N, D) `samples`."""
-    return np.ascontiguousarray(samples.T).var(1)
+    def clip(self, count: int) -> int:
+        """Return the count within the bounds that is nearest to `count`."""
+        return min(max(count, self.minimum), self.maximum)
 
 
-def bisect_samples(samples: Array, config: Config) -> tuple[Array, float, float]:
-    """Split (N, D) `samples` by 2-means. Return the labels, the deviation and the score."""
+NO_BOUNDS = ClassCountBounds(1, sys.maxsize, 1)
+
+
+def bisect_samples(samples: Array, config: Config) -> Array:
+    """Return the labels of 2-means on (N, D) `samples`: all 0 if the samples are equal."""
     centres = kmeans(samples, 2, np.random.default_rng(0), config.kmeans_restarts)
-    labels, axis = assign_clusters(samples, centres), centres[-1] - centres[0]
-    axis /= np.linalg.norm(axis) + 1e-9
-    positions = samples @ axis
-    within = np.square(positions - (centres @ axis).take(labels)).mean() + config.pixel_noise**2
-    total = positions.var() + config.pixel_noise**2
-    return relabel_sequential(labels), math.sqrt(within), math.log(total / within)
+    return relabel_sequential(assign_clusters(samples, centres))
 
 
-def cluster_samples(samples: Array, bounds: ClassCountBounds, config: Config) -> Clusters:
-    """Split (N, D) `samples` in two, and then the most varied cluster, again and again.
+def cluster_samples(samples: Array, bounds: ClassCountBounds, config: Config) -> Array:
+    """Return the centres of 2 √detail clusters, by halving the most varied one repeatedly.
 
-    Splitting stops when the clusters explain enough of the variance. If `bounds` demand more and
-    that cluster has one mode, halving it would be arbitrary, so the outliers form the new cluster.
+    If `bounds` demand more and that cluster has one mode, halving it would be arbitrary, so the
+    outliers form the new cluster.
     """
-    labels, deviation, score = bisect_samples(samples, config)
-    fraction = 0.5 - abs(float(labels.mean()) - 0.5)
-    weights = np.ones(len(samples), np.float32)
-    max_variance = config.max_unexplained * compute_variances(samples).sum() / bounds.detail
-    while True:
-        centres = compute_class_means(samples, labels, weights)
+    natural_count = max(round(2 * math.sqrt(bounds.detail)), 2)
+    labels = bisect_samples(samples, config)
+    centres = compute_class_means(samples, labels)
+    while len(centres) < bounds.clip(natural_count):
         residuals = samples - centres.take(labels, 0)
-        distances = np.einsum("nd,nd->n", residuals, residuals)
-        is_explained = distances.mean() <= max_variance
-        if len(centres) >= (bounds.minimum if is_explained else bounds.maximum):
-            break
-        variances = np.bincount(labels, distances) / np.bincount(labels)
-        members = np.flatnonzero(labels == variances.argmax())
-        halves, _, split_score = bisect_samples(samples.take(members, 0), config)
+        distances = np.vecdot(residuals, residuals)
+        sizes = np.bincount(labels)
+        members = np.flatnonzero(labels == (np.bincount(labels, distances) / sizes).argmax())
+        halves = bisect_samples(samples[members], config)
         if not halves.any():  # every cluster is one point
             break
         new_members = members[halves == 1]
-        if is_explained and split_score < config.min_split_score:
+        if len(centres) >= natural_count and not _has_two_modes(samples[members], halves, config):
             outliers = _find_outliers(samples, distances, config)
-            is_any_emptied = np.bincount(labels[outliers], minlength=len(centres)) == np.bincount(
-                labels
-            )
-            new_members = new_members if is_any_emptied.any() else outliers
+            if (np.bincount(labels[outliers], minlength=len(sizes)) < sizes).all():
+                new_members = outliers
         labels[new_members] = len(centres)
-    return Clusters(centres, deviation, score, fraction)
+        centres = compute_class_means(samples, labels)
+    return centres
+
+
+def measure_deviation(samples: Array, labels: Array, centres: Array) -> float:
+    """Return the deviation within the clusters, along the line through the first two centres."""
+    axis = centres[1] - centres[0]
+    offsets = samples @ axis - (centres @ axis).take(labels)
+    return math.sqrt(np.square(offsets).mean() / (axis @ axis))
+
+
+def _has_two_modes(samples: Array, halves: Array, config: Config) -> bool:
+    centres = compute_class_means(samples, halves)
+    distance = np.linalg.norm(centres[1] - centres[0])
+    return bool(distance > config.min_mode_distance * measure_deviation(samples, halves, centres))
 
 
 def _find_outliers(samples: Array, distances: Array, config: Config) -> Array:
     """Return the indices of the larger of two groups among the highest `distances`."""
     indices = distances.argsort()[-math.ceil(config.tail_fraction * len(samples)) :]
-    halves = bisect_samples(samples.take(indices, 0), config)[0]
+    halves = bisect_samples(samples[indices], config)
     return indices[halves == np.bincount(halves).argmax()]

@@ -1,5 +1,7 @@
 """Estimates from labelled cells: covariances, linear discriminants and patch models."""
 
+import math
+
 import numpy as np
 
 from ...._core.arrays import Array, as_contiguous, compute_mean_vector
@@ -9,15 +11,15 @@ from ..config import Config
 from ..decoding import NO_COST_LIMIT, DecoderParameters
 from ..discriminants import LinearClassifier, regularize_covariance
 from ..patches import PatchModels, compute_patch_moments, fit_patch_models
-from ..working_image import WorkingImage
+from ..working_image import Grid, WorkingImage
 
 
-def create_decoder(config: Config) -> DecoderParameters:
+def create_decoder(grid: Grid, config: Config) -> DecoderParameters:
     """Return the parameters that keep regions whole."""
     return DecoderParameters(
         cell_penalty=config.cell_penalty,
         min_component_cells=config.min_component_cells,
-        search_radius=config.search_radius,
+        search_radius=math.ceil(config.search_distance / grid.cell_size),
         class_cost_weight=0,
         degrees_of_freedom=config.degrees_of_freedom,
         max_patch_cost=NO_COST_LIMIT,

@@ -1,6 +1,4 @@
-"""The method without markers: partition at three supports, keep the best, and fit a model to it."""
-
-import math
+"""The method without markers: propose partitions, keep the best, and fit a model to it."""
 
 import numpy as np
 
@@ -10,12 +8,14 @@ from ..config import Config
 from ..discriminants import ColourClassifier
 from ..training import TrainingSet
 from ..working_image import Grid, WorkingImage
-from .candidates import Partition, partition_cells, partition_pixels, partition_regions
 from .cells import compute_cells
-from .clustering import ClassCountBounds
-from .levels import find_levels, find_particles, measure_contrast
+from .clustering import NO_BOUNDS, ClassCountBounds
 from .margin import find_margin
 from .models import fit_cell_model, fit_colour_model
+from .partitions import CellClusters, ColourModes, Partition, PixelClusters, Proposal, RegionTree
+from .samples import Samples, draw_samples
+from .scoring import has_varied_appearance, measure_explained_colour, score_partition
+from .slow_features import compute_slow_features
 
 
 def fit_unsupervised(training: TrainingSet, bounds: ClassCountBounds) -> Fit:
@@ -26,7 +26,10 @@ def fit_unsupervised(training: TrainingSet, bounds: ClassCountBounds) -> Fit:
         images = margin.crop_images(images)
         bounds = bounds._replace(minimum=max(bounds.minimum - 1, 1), maximum=bounds.maximum - 1)
     grid = choose_grid(images, training.fine_grid, config)
-    classes = find_classes(images, training.bank, grid, bounds, config).classes
+    if partition := find_classes(images, training.bank, grid, bounds, config):
+        classes = partition.classes
+    else:
+        classes = [np.zeros_like(each.get_cell_weights(grid.cell_size), int) for each in images]
     if isinstance(classes, ColourClassifier):
         return fit_colour_model(training, grid, margin.add_colour(classes) if margin else classes)
     weights = [image.get_cell_weights(grid.cell_size) for image in training.images]
@@ -47,50 +50,66 @@ def find_classes(
     grid: Grid,
     bounds: ClassCountBounds,
     config: Config,
-) -> Partition:
-    """Return the partition of `images` with the highest score. One class has a score of NaN."""
-    shapes = [image.get_cell_weights(grid.cell_size).shape for image in images]
-    one_class = Partition(math.nan, [np.zeros(shape, np.int32) for shape in shapes])
+) -> Partition | None:
+    """Return the partition of `images` with the highest score, or None for one class."""
     if bounds.maximum == 1:
-        return one_class
-    levels = find_levels(images, config)
-    if levels and bounds.allows(len(levels.centres)):
-        return Partition(math.inf, levels)
-
+        return None
     cells = [compute_cells(image, bank, grid, config) for image in images]
-    by_cells, spread = partition_cells(cells, bounds, grid, config)
-    is_even = spread < config.max_particle_spread and bounds.allows(2)
-    particles = find_particles(images, config) if is_even else None
-    if particles and measure_contrast(particles, config) >= config.clear_particle_contrast:
-        return Partition(math.inf, particles)
-    by_pixels = partition_pixels(images, bounds, config)
-    by_regions = partition_regions(cells, bounds, bank, grid, config)
-    best = max(by_cells, by_pixels, by_regions, key=lambda partition: partition.score)
-    if spread * bounds.detail >= config.min_spread:
-        return best
+    axes, slow_features = compute_slow_features(cells, bank, config)
+    samples = draw_samples(cells, slow_features, config)
+    regions = RegionTree(cells, axes, slow_features, samples, 2 * bounds.minimum, grid, config)
+    modes = ColourModes(samples, bounds, config)
+    if modes.separation > config.clear_separation and _forms_texture(
+        modes, regions, samples, config
+    ):
+        return modes.cut(bounds)
 
-    # The appearance is uniform, so its clusters mean nothing, and the others must be clear.
-    if by_pixels.score >= max(config.clear_score, by_regions.score):
-        return by_pixels
-    if by_regions.score >= config.min_region_score:
-        return by_regions
-    if particles:
-        return Partition(math.inf, particles)
-    is_constant = all((image.values == images[0].values[0, 0]).all() for image in images)
-    return one_class if bounds.allows(1) or is_constant else best
+    # Each proposal needs its own evidence. Without any, the images are one texture.
+    proposals: list[Proposal] = []
+    if modes.separation > config.min_separation:
+        proposals.append(modes)
+    if regions.count_classes(bounds.detail) > 1 or bounds.minimum > 2:
+        proposals.append(regions)
+    if has_varied_appearance(samples, bounds.detail, config) or (
+        bounds.minimum > 1 and not proposals
+    ):
+        proposals += [PixelClusters(samples, config), CellClusters(cells, samples, config)]
+    return _select_best(proposals, samples, bounds, config)
 
 
-def has_clear_classes(training: TrainingSet) -> bool:
-    """Return whether each image alone has clearly distinct classes, unless it is uniform.
+def _forms_texture(
+    modes: ColourModes, regions: RegionTree, samples: Samples, config: Config
+) -> bool:
+    """Return whether the modes alternate within the regions, as ink and paper do."""
+    by_modes = measure_explained_colour(samples, modes.cut(NO_BOUNDS).sample_labels, config)
+    by_regions = measure_explained_colour(samples, regions.cut(NO_BOUNDS).sample_labels, config)
+    return by_regions < config.max_region_colour * by_modes
 
-    At least one must have.
-    """
-    config, is_any_clear = training.config, False
-    bounds = ClassCountBounds(1, config.max_region_count, 1)
+
+def _select_best(
+    proposals: list[Proposal], samples: Samples, bounds: ClassCountBounds, config: Config
+) -> Partition | None:
+    """Return the cut within `bounds` of the proposal that scores highest and has enough classes."""
+    # The scores ignore `detail` and the minimum count, so that more classes refine the same winner.
+    natural_bounds = bounds._replace(minimum=1, detail=1)
+
+    def score_proposal(proposal: Proposal) -> float:
+        return score_partition(samples, proposal.cut(natural_bounds).sample_labels, config)
+
+    for proposal in sorted(proposals, key=score_proposal, reverse=True):
+        partition = proposal.cut(bounds)
+        if partition.class_count >= max(bounds.minimum, 2):
+            return partition
+    return None
+
+
+def has_sharp_classes(training: TrainingSet) -> bool:
+    """Return whether each image alone has sharp classes or is uniform, and at least one has."""
+    config, is_any_sharp = training.config, False
     grid = choose_grid(training.images, training.fine_grid, config)
     for image in training.images:
-        score = find_classes([image], training.bank, grid, bounds, config).score
-        if score < config.clear_score:
-            return False
-        is_any_clear |= not math.isnan(score)
-    return is_any_clear
+        if partition := find_classes([image], training.bank, grid, NO_BOUNDS, config):
+            if not partition.is_sharp:
+                return False
+            is_any_sharp = True
+    return is_any_sharp

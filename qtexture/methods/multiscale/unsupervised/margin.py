@@ -7,11 +7,11 @@ import numpy as np
 
 from ...._core.arrays import Array
 from ...._core.windows import Window
+from ....stages.moments import compute_variances
 from ....stages.morphology import find_interior
 from ..config import Config
 from ..discriminants import ColourClassifier
 from ..working_image import BLOCK_SIZE, NATIVE_SCALE, WorkingImage
-from .clustering import compute_variances
 
 _BLOCKS_PER_PERIOD = NATIVE_SCALE // BLOCK_SIZE
 _SIDES = np.s_[0, :], np.s_[-1, :], np.s_[:, 0], np.s_[:, -1]

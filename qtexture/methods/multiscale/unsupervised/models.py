@@ -22,7 +22,7 @@ from .estimation import (
 def fit_colour_model(training: TrainingSet, grid: Grid, classifier: ColourClassifier) -> Fit:
     """Return the model that labels each pixel by `classifier`, with a uniform Potts penalty."""
     config = training.config
-    decoder = create_decoder(config)._replace(
+    decoder = create_decoder(grid, config)._replace(
         block_penalty=config.pixel_penalty,
         edge_radius=0,
         min_component_cells=0,
@@ -59,7 +59,7 @@ def fit_cell_model(
         energy_floor=config.energy_floor,
         classifier=_fit_classifier(training, grid, labels, weights),
         patch_models=fit_patches(images, labels, weights, config.class_patch_count, config),
-        decoder=create_decoder(config)._replace(path_decay=config.path_decay),
+        decoder=create_decoder(grid, config)._replace(path_decay=config.path_decay),
         temperature=config.temperature,
     )
     block_labels = [repeat_sites(each, grid.blocks_per_cell) for each in labels]

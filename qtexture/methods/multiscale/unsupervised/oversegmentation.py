@@ -65,7 +65,9 @@ def refine_borders(image: WorkingImage, grid: Grid, labels: Array, config: Confi
     count, factor = labels.max() + 1, grid.blocks_per_cell
     weights = image.get_cell_weights(grid.cell_size)
     patch_models = fit_patches([image], [labels], [weights], config.region_patch_count, config)
-    blocks = decode_blocks(image, grid, labels, None, patch_models, create_decoder(config)).labels
+    blocks = decode_blocks(
+        image, grid, labels, None, patch_models, create_decoder(grid, config)
+    ).labels
     # A region that holds the centre of no cell has no features: it joins those of its cells.
     centres = get_cell_labels(blocks, factor)
     is_present = np.bincount(centres.ravel(), minlength=count) > 0
@@ -78,8 +80,7 @@ def oversegment(
     cells: Cells, slow_axes: Array, slow_features: Array, count: int, grid: Grid, config: Config
 ) -> Array:
     """Return about `count` connected regions of `cells`, on blocks."""
-    positions = config.position_weight * np.indices(cells.weights.shape, np.float32)
-    features = np.dstack([slow_features, config.appearance_weight * cells.appearance, *positions])
+    features = np.dstack([slow_features, config.appearance_weight * cells.appearance])
     labels = relabel_sequential(
         cluster_grid(features, cells.weights, count, config.min_component_cells)
     )

@@ -1,0 +1,69 @@
+"""The pixels on which classes are clustered and scored, with their features at three supports."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._core.arrays import Array
+from ..config import Config
+from ..working_image import WorkingImage
+from .cells import Cells, get_channel_gains
+
+_GOLDEN_FRACTION = 0.6180339887  # its multiples share the period of no pattern
+
+
+class Sites(NamedTuple):
+    """Pixels of one image."""
+
+    image: WorkingImage
+    rows: Array
+    columns: Array
+
+    def read(self, values: Array) -> Array:
+        """Return the entries of a map of the image's pixels, blocks or cells."""
+        size = len(self.image.values) // len(values)
+        indices = self.rows // size * values.shape[1] + self.columns // size
+        return values.reshape(-1, *values.shape[2:]).take(indices, 0)
+
+
+class Samples(NamedTuple):
+    """N pixels that are spread evenly over the valid area of all images."""
+
+    sites: list[Sites]
+    colours: Array  # (N, D): weighted by `get_channel_gains`
+    appearance: Array  # (N, D + 1)
+    slow_features: Array  # (N, `Config.scored_feature_count`)
+
+
+def read_maps(sites: list[Sites], maps: list[Array]) -> Array:
+    """Return the entries of each image's map at its `sites`, concatenated."""
+    return np.concatenate([each.read(values) for each, values in zip(sites, maps, strict=True)])
+
+
+def select_sites(image: WorkingImage, count: int) -> Sites:
+    """Return about `count` valid pixels of `image`, on a Fibonacci lattice."""
+    height, width = image.values.shape[:2]
+    valid_fraction = 1 if image.valid_fractions is None else image.valid_fractions.mean()
+    indices = np.arange(int(min(count / valid_fraction, height * width)))
+    rows = indices * height // len(indices)
+    columns = (indices * _GOLDEN_FRACTION % 1 * width).astype(int)
+    if image.valid_fractions is None:
+        return Sites(image, rows, columns)
+    is_valid = image.valid_fractions[rows, columns, 0] > 0
+    if not is_valid.any():  # the lattice misses a few isolated pixels
+        return Sites(image, *np.nonzero(image.valid_fractions[..., 0]))
+    return Sites(image, rows[is_valid], columns[is_valid])
+
+
+def draw_samples(images: list[Cells], slow_features: list[Array], config: Config) -> Samples:
+    """Sample each of `images` in proportion to its valid area."""
+    areas = np.array([cells.weights.sum() for cells in images])
+    counts = np.ceil(config.scored_sample_count * areas / areas.sum()).astype(int)
+    sites = [select_sites(cells.image, count) for cells, count in zip(images, counts, strict=True)]
+    colours = read_maps(sites, [cells.image.values for cells in images])
+    return Samples(
+        sites,
+        colours * get_channel_gains(colours.shape[1], config),
+        read_maps(sites, [cells.smoothed_appearance for cells in images]),
+        read_maps(sites, slow_features)[:, : config.scored_feature_count],
+    )
