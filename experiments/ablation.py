@@ -30,7 +30,7 @@ from experiments.common.reports import escape_markdown, save_csv, save_markdown
 from experiments.common.workers import map_in_processes
 from experiments.datasets.loading import Case, Sample
 from qtexture.methods.multiscale.config import DEFAULTS, Config
-from qtexture.methods.multiscale.unsupervised import candidates
+from qtexture.methods.multiscale.unsupervised import fitting, partitions
 from qtexture.stages.morphology import repeat_sites
 
 PACKAGE = "qtexture.methods.multiscale.unsupervised"
@@ -57,25 +57,26 @@ def substitute_function(name: str, function: Callable[..., Any]) -> Variant:
     return Variant(substitutes=((name, function),))
 
 
-def partition_cells_without_score(*arguments: Any) -> tuple[candidates.Partition, float]:
-    """Return `partition_cells` with a score that never wins."""
-    partition, spread = candidates.partition_cells(*arguments)
-    return partition._replace(score=-math.inf), spread
+def omit_proposal(kind: type[partitions.Proposal]) -> Variant:
+    """Return the variant in which the proposal `kind` never competes."""
+    select_best = fitting.select_best
+
+    def select_other(proposals: list[partitions.Proposal], *arguments: Any) -> Any:
+        return select_best([each for each in proposals if not isinstance(each, kind)], *arguments)
+
+    return Variant(substitutes=(("fitting.select_best", select_other),), modes=MODES)
 
 
 VARIANTS = {
     BASELINE: Variant(modes=MODES),
     "no margin": substitute_function("fitting.find_margin", lambda *_: None),
-    "no flat levels": substitute_function("fitting.find_levels", lambda *_: None),
-    "no partition of pixels": change_constants(MODES, pixel_bias=-math.inf),
-    "no partition of cells": Variant(
-        substitutes=(("fitting.partition_cells", partition_cells_without_score),), modes=MODES
-    ),
-    "no partition of regions": change_constants(MODES, region_bias=-math.inf),
-    "no test for one texture": change_constants(min_spread=0),
+    "no colour modes": change_constants(min_separation=math.inf, clear_separation=math.inf),
+    "no clusters of pixels": omit_proposal(partitions.PixelClusters),
+    "no clusters of cells": omit_proposal(partitions.CellClusters),
+    "no regions": omit_proposal(partitions.RegionTree),
+    "no test for one texture": substitute_function("fitting.measure_spread", lambda *_: math.inf),
     "features: one pyramid level": change_constants(windows=DEFAULTS.windows[:1]),
-    "clusters: never more than two": change_constants(max_unexplained=1),
-    "clusters: none from outliers": change_constants(("given",), min_split_score=0),
+    "clusters: none from outliers": change_constants(("given",), min_mode_distance=0),
     "regions: slow features only": change_constants(appearance_weight=0, position_weight=0),
     "regions: no reassignment": substitute_function(
         "oversegmentation.reassign_cells", lambda features, weights, labels, config: labels
@@ -90,7 +91,8 @@ VARIANTS = {
         )
         for name in ("appearance", "sharpness", "abruptness", "length")
     },
-    "score: no sharpness": change_constants(sharpness_gain=0),
+    "score: no slow features": change_constants(slow_weight=0),
+    "score: no cost of classes": change_constants(class_cost=0),
     "classifier: one prototype": substitute_function(
         "models.split_groups", lambda points, groups: groups
     ),
@@ -99,7 +101,7 @@ VARIANTS = {
 
 def main(argv: list[str] | None = None) -> None:
     parser = create_dataset_parser(__doc__, count=3, size=128)
-    add_subset_option(parser, 6)
+    add_subset_option(parser, 12)
     args = parser.parse_args(argv)
     datasets = select_subsets(parser, args)
     jobs = [(name, case) for name, cases in datasets.items() for case in cases]
@@ -121,7 +123,7 @@ def main(argv: list[str] | None = None) -> None:
         "The first row is the mean score. The others are the mean change from it, ± twice its "
         "standard error over images. *same*: no image's score changed. No constant is tuned "
         "again, so with the classes unknown a change includes a shift of the stopping point. "
-        "The margin, the flat levels and the test for one texture serve inputs that these sets "
+        "The margin, the colour modes and the test for one texture serve inputs that these sets "
         "lack, which the tests generate.",
         *blocks,
     )

@@ -15,8 +15,11 @@ from qtexture._core.arrays import Array
 from qtexture._core.threads import limit_blas_threads
 from qtexture.methods.multiscale.config import DEFAULTS
 from qtexture.methods.multiscale.training_data import create_example, create_training_data
-from qtexture.methods.multiscale.unsupervised import ClassCountBounds, candidates
+from qtexture.methods.multiscale.unsupervised import partitions
 from qtexture.methods.multiscale.unsupervised.cells import compute_cells
+from qtexture.methods.multiscale.unsupervised.clustering import NO_BOUNDS
+from qtexture.methods.multiscale.unsupervised.samples import draw_samples
+from qtexture.methods.multiscale.unsupervised.scoring import score_partition
 from qtexture.methods.multiscale.unsupervised.slow_features import compute_slow_features
 from qtexture.tiling.sources import as_source
 
@@ -48,24 +51,26 @@ def show_stages(axes: list[Axes], image: Array, seed: int) -> pd.DataFrame:
     assert example is not None
     training = create_training_data([example], None, False, seed, DEFAULTS).training
     bank, grid, config = training.bank, training.fine_grid, training.config
-    bounds, cells = (
-        ClassCountBounds(1, 99, 1),
-        compute_cells(training.images[0], bank, grid, config),
-    )
-    partitions = {
-        "pixels": candidates.partition_pixels(training.images, bounds, config),
-        "cells": candidates.partition_cells([cells], bounds, grid, config)[0],
-        "regions": candidates.partition_regions([cells], bounds, bank, grid, config),
+    cells = compute_cells(training.images[0], bank, grid, config)
+    slow_axes, slow_features = compute_slow_features([cells], bank, config)
+    samples = draw_samples([cells], slow_features, config)
+    proposals = {
+        "pixels": partitions.PixelClusters(samples, config),
+        "cells": partitions.CellClusters([cells], samples, config),
+        "regions": partitions.RegionTree(
+            [cells], slow_axes, slow_features, samples, 1, grid, config
+        ),
     }
     energies = cells.features[..., training.channel_count :]
-    (slow_features,) = compute_slow_features([cells], bank, config)[1]
 
     show_image(axes[0], image, "input")
     show_image(axes[1], tile_filters(bank[0][:16]), "the first 16 filters")
     show_image(axes[2], stretch_contrast(energies[..., :3]), "three log energies")
-    show_image(axes[3], stretch_contrast(slow_features[..., :3]), "three slow features")
+    show_image(axes[3], stretch_contrast(slow_features[0][..., :3]), "three slow features")
     rows = []
-    for panel, (support, (score, classes)) in zip(axes[4:], partitions.items(), strict=False):
+    for panel, (support, proposal) in zip(axes[4:], proposals.items(), strict=False):
+        partition = proposal.cut(NO_BOUNDS)
+        classes, score = partition.classes, score_partition(samples, partition, config)
         if isinstance(classes, list):
             labels = classes[0]
         else:

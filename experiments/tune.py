@@ -30,9 +30,9 @@ CONSTANTS = {
     if isinstance(value, int | float) and name not in _EXCLUDED
 } | {f"merge_rule.{name}": value for name, value in DEFAULTS.merge_rule._asdict().items()}
 DEFAULT_CONSTANTS = (
-    "chroma_weight", "contrast_weight", "appearance_sigma", "max_unexplained", "region_count",
-    "max_merge_cost", "relative_merge_cost", "merge_rule.separation", "pixel_bias", "region_bias",
-    "sharpness_gain", "min_spread", "cell_penalty", "block_penalty", "pixel_penalty",
+    "chroma_weight", "contrast_weight", "appearance_sigma", "min_separation", "region_count",
+    "max_merge_cost", "relative_merge_cost", "merge_rule.separation", "slow_weight", "class_cost",
+    "min_sharpness", "appearance_noise", "cell_penalty", "block_penalty", "pixel_penalty",
 )  # fmt: skip
 
 

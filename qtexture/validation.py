@@ -140,9 +140,10 @@ def validate_fit(
     def compute_keys(image_index: int, points: Array) -> Array:
         return (image_index * height + points[:, 0]) * width + points[:, 1]
 
-    located = zip(parts, locate_markers(result.data), strict=True)
+    all_points = locate_markers(result.data)
+    located = zip(parts, all_points, strict=True)
     keys = np.concatenate([compute_keys(part.example.index, each[0]) for part, each in located])
-    numbers, markers = convert_markers(result.data)
+    numbers, markers = convert_markers([points for _, points in all_points])
     marked = np.concatenate([each.labels for each in markers])
 
     unit: Literal["image", "stroke"] = "image"

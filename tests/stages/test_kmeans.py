@@ -62,3 +62,14 @@ def test_kmeans_recovers_separated_clusters():
     assert_array_equal(kmeans.assign_clusters(points, centroids), nearest)
     assert_allclose(centroids, [points[nearest == k].mean(0) for k in range(5)], atol=1e-4)
     assert np.bincount(nearest).tolist() == [300] * 5
+
+
+@pytest.mark.parametrize("dimension", [1, 3])
+def test_farthest_points_equal_those_of_numpy(dimension):
+    points = np.random.default_rng(0).normal(size=(300, dimension)).astype(np.float32)
+    centres = points[:1]
+    while len(centres) < 9:
+        distances = compute_squared_distances(points, centres).min(1)
+        centres = np.vstack([centres, points[distances.argmax()]])
+    expected = compute_squared_distances(points, centres).argmin(1)
+    assert_array_equal(kmeans.partition_by_farthest_points(points, 9), expected)

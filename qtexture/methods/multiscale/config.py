@@ -35,7 +35,7 @@ class Config:
     min_probe_contrast: float = 0.25  # relative to the most varied probes; less is blank
     native_window_count: int = 4  # of `working_side`, whose clear classes prevent a reduction
     sample_count: int = 1000  # from which a statistic is estimated
-    scored_sample_count: int = 3000  # pixels, on which classes are clustered and scored
+    scored_sample_count: int = 8000  # pixels that are clustered and scored; at most one in eight
 
     # Features
     windows: tuple[int, ...] = (5, 0, 3)  # of the filters of each pyramid level, or 0 for none
@@ -53,9 +53,9 @@ class Config:
 
     # Distinct colours
     min_separation: float = 4.5  # between two colours, in deviations
-    clear_separation: float = 6  # from which they outrank a texture that they form
-    max_region_colour: float = 0.5  # the regions' share of what those explain, if they form one
-    max_flat_variance: float = 3  # within a flat window, relative to the median of all windows
+    clear_separation: float = 5.5  # from which they outrank any texture that they form
+    min_refined_fraction: float = 0.5  # of the variance that they explain, for regions to compete
+    max_flat_variance: float = 2  # within a flat window, relative to the median of all windows
     extreme_block_count: int = 50  # that are sampled besides, for rare colours
     max_mode_count: int = 64
     min_mode_samples: int = 4
@@ -69,6 +69,7 @@ class Config:
 
     # Regions, in cells
     sigma: float = 1.2  # over which the energies are averaged
+    frame_width: int = 2  # outermost cells, whose features depend on the padding
     lag: int = 4  # at which two cells mostly lie in one region
     inlier_fraction: float = 0.9  # of the pairs at `lag`, taken to lie in one region
     exposure_variance: float = 100  # added within regions, between images that are normalized
@@ -76,19 +77,21 @@ class Config:
     region_count: int = 56  # at `working_side`
     max_region_count: int = 1200  # of all images together: the time is quadratic
     appearance_weight: float = 4  # in Ward's clustering, beside the slow features
+    position_weight: float = 0.2  # the same, so that no region follows the phase of a pattern
     min_pixel_difference: float = 0.015  # added to each, in the sharpness of a border
     sharpness_offset: float = 0.5  # about the log ratio that a border without an edge has
     min_area_side: int = 256  # areas in a smaller image are scaled up to this size
     merge_rule: MergeRule = MergeRule()
-    max_merge_cost: float = 8.3  # plus `relative_merge_cost` times the highest one
+    max_merge_cost: float = 8.5  # plus `relative_merge_cost` times the highest one
     relative_merge_cost: float = 0.3
 
     # Scores
     scored_feature_count: int = 4  # slowest features, so that one strong contrast does not suffice
-    slow_weight: float = 1.5  # of their gain, beside those of colour and appearance
-    appearance_noise: float = 0.1  # a smaller difference in appearance is no evidence of a class
-    min_appearance_gain: float = 0.3  # below it, the appearance is uniform
-    min_sharpness: float = 0.2  # of borders that keep an image from being resampled
+    slow_weight: float = 0.5  # of each, beside 1 for the colour and for the appearance
+    appearance_noise: float = 0.12  # a smaller deviation of the appearance is one texture
+    class_cost: float = 1.5  # times log(class count / 2), where borders are not sharp
+    min_sharpness: float = 0.4  # of a sharp border
+    min_distinct_score: float = 1.2  # of modes and regions; halving one mode scores about 1
 
     # Classifiers and their decoders: see `DecoderParameters`
     border_weight: float = 0.08  # of a cell at a border, in the statistics of its region or class

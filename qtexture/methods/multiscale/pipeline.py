@@ -82,7 +82,9 @@ class FitResult(NamedTuple):
             is_whole = part.window == get_full_window(example.source.shape)
             if part.example.source is example.source and is_whole:
                 image, decoding = self.data.training.images[index], self.fit.decodings[index]
-                known_image = KnownImage(example.source.read(), image, decoding)
+                known_image = KnownImage(
+                    example.source.read(), image, decoding, example.get_digests()
+                )
                 return replace(predictor, known_image=known_image)
         return predictor
 
@@ -122,7 +124,7 @@ def _assemble_result(
 
 
 def _fit_to_markers(examples: list[Example], data: TrainingData, options: FitOptions) -> FitResult:
-    numbers, markers = convert_markers(data)
+    numbers, markers = convert_markers([points for _, points in locate_markers(data)])
     if options.n_classes not in (None, len(numbers)):
         raise ParameterError(
             "n_classes", f"is {options.n_classes}, but the markers have {len(numbers)} classes"
@@ -150,9 +152,8 @@ def locate_markers(data: TrainingData) -> list[tuple[Array, Array]]:
     return located
 
 
-def convert_markers(data: TrainingData) -> tuple[Array, list[Markers]]:
-    """Return the marker IDs, and each part's markers on valid pixels as class indices."""
-    located = [points for _, points in locate_markers(data)]
+def convert_markers(located: list[Array]) -> tuple[Array, list[Markers]]:
+    """Return the marker IDs, and each part's (N, 3) `located` markers with class indices."""
     numbers = np.unique(np.concatenate([points[:, 2] for points in located]))
     check_marker_count(len(numbers))
     if len(numbers) > MAX_CLASSES:

@@ -25,7 +25,7 @@ from ...tiling.tiles import round_up
 from . import adaptation
 from .config import DEFAULTS, Config, adapt_config
 from .intensity import ChannelTransform, fit_channel_transform, sample_values, transform_channels
-from .overrides import read_digests
+from .overrides import compute_digests, read_digests
 from .scale import PROBE_SIDE, choose_scale, get_size_factor
 from .supervised import MarkedSource, limit_factor
 from .training import TrainingSet
@@ -74,8 +74,16 @@ class Example:
             "encoding", lambda: adaptation.measure_encoding(self.source, self.sample)
         )
 
+    def get_digests(self) -> Array | None:
+        """Return the digest of each pixel of a marked image, computed once; None if it is large."""
+        if len(self.markers) == 0 or math.prod(self.source.shape) > MAX_WHOLE_PIXELS:
+            return None
+        return self.memoize("digests", lambda: compute_digests(self.source.read()))
+
     def get_marker_digests(self) -> Array:
         """Return the digest of each marker's neighbourhood, read once for equal markers."""
+        if (digests := self.get_digests()) is not None:
+            return digests[self.markers[:, 0], self.markers[:, 1]]
         key = self.markers.tobytes()
         if key not in self.marker_digests:
             self.marker_digests.clear()

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from qtexture.methods.multiscale.config import DEFAULTS, Config
-from qtexture.methods.multiscale.unsupervised.candidates import cut_tree
 from qtexture.methods.multiscale.unsupervised.clustering import ClassCountBounds
 from qtexture.methods.multiscale.unsupervised.merging import MergeTree, build_merge_tree
 from qtexture.methods.multiscale.unsupervised.regions import RegionStatistics
@@ -75,5 +74,5 @@ def test_the_merge_order_equals_that_of_exact_costs(seed):
 def test_the_cut_follows_detail_within_the_bounds(min_count, max_count, detail, expected):
     tree = MergeTree(np.array([[0, 1], [0, 2], [0, 3], [0, 4]]), np.array([-2, -0.5, 0.5, -3]))
     bounds = ClassCountBounds(min_count, max_count, detail)
-    classes = cut_tree(tree, bounds, Config(max_merge_cost=-0.25, relative_merge_cost=0.5))
+    classes = tree.cut(bounds, Config(max_merge_cost=-0.25, relative_merge_cost=0.5))
     assert classes.max() + 1 == expected

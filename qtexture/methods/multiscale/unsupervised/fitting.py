@@ -14,7 +14,7 @@ from .margin import find_margin
 from .models import fit_cell_model, fit_colour_model
 from .partitions import CellClusters, ColourModes, Partition, PixelClusters, Proposal, RegionTree
 from .samples import Samples, draw_samples
-from .scoring import has_varied_appearance, measure_explained_colour, score_partition
+from .scoring import measure_explained_colour, measure_spread, score_partition
 from .slow_features import compute_slow_features
 
 
@@ -59,34 +59,34 @@ def find_classes(
     samples = draw_samples(cells, slow_features, config)
     regions = RegionTree(cells, axes, slow_features, samples, 2 * bounds.minimum, grid, config)
     modes = ColourModes(samples, bounds, config)
-    if modes.separation > config.clear_separation and _forms_texture(
-        modes, regions, samples, config
-    ):
+    if modes.separation > config.clear_separation and not _is_refined(modes, regions, config):
         return modes.cut(bounds)
 
     # Each proposal needs its own evidence. Without any, the images are one texture.
     proposals: list[Proposal] = []
     if modes.separation > config.min_separation:
         proposals.append(modes)
-    if regions.count_classes(bounds.detail) > 1 or bounds.minimum > 2:
+    if regions.merges.count_classes(bounds.detail, config) > 1:
         proposals.append(regions)
-    if has_varied_appearance(samples, bounds.detail, config) or (
-        bounds.minimum > 1 and not proposals
-    ):
+    is_varied = measure_spread(samples, config) * bounds.detail > config.appearance_noise
+    if is_varied or (bounds.minimum > 1 and not proposals):
         proposals += [PixelClusters(samples, config), CellClusters(cells, samples, config)]
-    return _select_best(proposals, samples, bounds, config)
+    return select_best(proposals, samples, bounds, config)
 
 
-def _forms_texture(
-    modes: ColourModes, regions: RegionTree, samples: Samples, config: Config
-) -> bool:
-    """Return whether the modes alternate within the regions, as ink and paper do."""
-    by_modes = measure_explained_colour(samples, modes.cut(NO_BOUNDS).sample_labels, config)
-    by_regions = measure_explained_colour(samples, regions.cut(NO_BOUNDS).sample_labels, config)
-    return by_regions < config.max_region_colour * by_modes
+def _is_refined(modes: ColourModes, regions: RegionTree, config: Config) -> bool:
+    """Return whether `regions` follow the colours of `modes`, and add classes or enclose a texture.
+
+    They do for a specimen on a plain background, but not for particles or the lines of a text.
+    """
+    by_modes, by_regions = modes.cut(NO_BOUNDS), regions.cut(NO_BOUNDS)
+    explained = [measure_explained_colour(modes.samples, each) for each in (by_modes, by_regions)]
+    if explained[1] <= config.min_refined_fraction * explained[0]:
+        return False
+    return by_regions.class_count > by_modes.class_count or modes.has_texture
 
 
-def _select_best(
+def select_best(
     proposals: list[Proposal], samples: Samples, bounds: ClassCountBounds, config: Config
 ) -> Partition | None:
     """Return the cut within `bounds` of the proposal that scores highest and has enough classes."""
@@ -94,7 +94,7 @@ def _select_best(
     natural_bounds = bounds._replace(minimum=1, detail=1)
 
     def score_proposal(proposal: Proposal) -> float:
-        return score_partition(samples, proposal.cut(natural_bounds).sample_labels, config)
+        return score_partition(samples, proposal.cut(natural_bounds), config)
 
     for proposal in sorted(proposals, key=score_proposal, reverse=True):
         partition = proposal.cut(bounds)
@@ -109,7 +109,7 @@ def has_sharp_classes(training: TrainingSet) -> bool:
     grid = choose_grid(training.images, training.fine_grid, config)
     for image in training.images:
         if partition := find_classes([image], training.bank, grid, NO_BOUNDS, config):
-            if not partition.is_sharp:
+            if partition.sharpness < config.min_sharpness:
                 return False
             is_any_sharp = True
     return is_any_sharp

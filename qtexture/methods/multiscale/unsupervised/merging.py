@@ -1,5 +1,6 @@
 """Greedy merging of regions, adjacent or not, by Eq. 10 and the evidence along their border."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from ...._core.jit import inner, nonallocating
 from ...._core.simd import fast_log
 from ....stages.merging import mahalanobis
 from ....stages.morphology import relabel_sequential
-from ..config import MergeRule
+from ..config import Config, MergeRule
+from .clustering import ClassCountBounds
 from .regions import FEATURE_DIFFERENCE, LENGTH, SHARPNESS, RegionStatistics
 
 
@@ -19,13 +21,16 @@ class MergeTree(NamedTuple):
     pairs: Array  # (R - 1, 2): the kept region, and the absorbed one
     costs: Array  # (R - 1,): logarithms
 
-    def count_classes(self, threshold: float) -> int:
-        """Return the number of classes that are left when a cost first reaches `threshold`."""
+    def count_classes(self, detail: float, config: Config) -> int:
+        """Return the number of classes that are left when a cost first reaches the threshold."""
+        threshold = config.max_merge_cost + config.relative_merge_cost * self.costs.max(initial=0)
+        threshold -= math.log(detail)
         merge_count = int(np.maximum.accumulate(self.costs).searchsorted(threshold))
         return len(self.costs) + 1 - merge_count
 
-    def cut(self, class_count: int) -> Array:
-        """Return each region's class, after the merges that leave `class_count` classes."""
+    def cut(self, bounds: ClassCountBounds, config: Config) -> Array:
+        """Return each region's class after the cheap merges, leaving at least two classes."""
+        class_count = bounds.clip(max(self.count_classes(bounds.detail, config), 2))
         roots = np.arange(len(self.costs) + 1)
         for kept, absorbed in self.pairs[: max(len(roots) - class_count, 0)][::-1].tolist():
             roots[absorbed] = roots[kept]

@@ -23,6 +23,8 @@ class Modes(NamedTuple):
 
     centres: Array  # (K, D)
     separation: float
+    variance: float  # of the pixels around their nearest colours
+    has_texture: bool  # whether one class varies too much for `Config.min_separation`
 
 
 def find_modes(sites: list[Sites], bounds: ClassCountBounds, config: Config) -> Modes:
@@ -33,17 +35,21 @@ def find_modes(sites: list[Sites], bounds: ClassCountBounds, config: Config) -> 
     colours = read_maps(sites, [each.image.values for each in sites])
     extremes = [_find_extremes(each.image, colours.mean(0), len(sites), config) for each in sites]
     windows = np.concatenate([_read_windows(each) for each in sites + extremes], 2)
-    means, variances = windows.mean(0).T, windows.var(0).max(0)
+    means, variances = windows.mean(0).T, windows.var(0).mean(0)
     noise_variance = float(np.median(variances)) + config.pixel_noise**2
 
-    def measure_separation(centres: Array) -> float:
+    def measure_modes(centres: Array) -> Modes:
         if len(centres) < 2 or not bounds.allows(len(centres)):
-            return 0
-        residuals = colours - centres.take(assign_clusters(colours, centres), 0)
-        variance = max(compute_variances(residuals).max(), noise_variance)
-        distances = np.square(centres[:, None] - centres).sum(2)
-        nearest_distances = np.sort(distances)[:, 1]  # the first is from a centre to itself
-        return math.sqrt(np.median(nearest_distances) / variance)
+            return Modes(centres, 0, math.inf, True)
+        labels = assign_clusters(colours, centres)
+        residuals = colours - centres.take(labels, 0)
+        variance = float(compute_variances(residuals).max())
+        squares = np.square(centres[:, None] - centres).sum(2)
+        # The first of each sorted row is from a centre to itself.
+        squared_distance = np.median(np.sort(squares)[:, 1])
+        excess = np.vecdot(residuals, residuals) - squared_distance / config.min_separation**2
+        separation = math.sqrt(squared_distance / max(variance, noise_variance))
+        return Modes(centres, separation, variance, np.bincount(labels, excess).max() > 0)
 
     is_flat = variances < config.max_flat_variance * noise_variance
     centres = _merge_into_modes(means[is_flat], noise_variance / _WINDOW_SIDE**2, config)
@@ -51,12 +57,9 @@ def find_modes(sites: list[Sites], bounds: ClassCountBounds, config: Config) -> 
         # A step of k-means moves a mode that is only the end of a tail back towards the rest.
         pixels = windows[_WINDOW_SIDE**2 // 2].T
         centres = compute_class_means(pixels, relabel_sequential(assign_clusters(pixels, centres)))
-    if (separation := measure_separation(centres)) < config.min_separation:
-        centres = cluster_samples(
-            colours, bounds.limit(config.max_colour_count)._replace(detail=1), config
-        )
-        separation = measure_separation(centres)
-    return Modes(centres, separation)
+    natural_bounds = bounds.limit(config.max_colour_count)._replace(detail=1)
+    both = measure_modes(centres), measure_modes(cluster_samples(colours, natural_bounds, config))
+    return min(both, key=lambda each: (each.separation < config.min_separation, each.variance))
 
 
 def _merge_into_modes(samples: Array, noise_variance: float, config: Config) -> Array:

@@ -80,7 +80,8 @@ def oversegment(
     cells: Cells, slow_axes: Array, slow_features: Array, count: int, grid: Grid, config: Config
 ) -> Array:
     """Return about `count` connected regions of `cells`, on blocks."""
-    features = np.dstack([slow_features, config.appearance_weight * cells.appearance])
+    positions = config.position_weight * np.indices(cells.weights.shape, np.float32)
+    features = np.dstack([slow_features, config.appearance_weight * cells.appearance, *positions])
     labels = relabel_sequential(
         cluster_grid(features, cells.weights, count, config.min_component_cells)
     )

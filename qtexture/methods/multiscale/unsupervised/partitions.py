@@ -26,7 +26,8 @@ class Partition(NamedTuple):
     classes: ColourClassifier | list[Array]
     class_count: int
     sample_labels: Array
-    is_sharp: bool = False  # whether its borders are edges between adjacent pixels
+    sharpness: float = 0  # the mean along its borders, as in `measure_borders`
+    is_distinct: bool = False  # whether its classes are separate, unlike the halves of one mode
 
 
 class Proposal(ABC):
@@ -47,16 +48,18 @@ class Proposal(ABC):
 
 
 class ColourModes(Proposal):
-    """The distinct colours of the pixels. `separation` is that of `find_modes`."""
+    """The distinct colours of the pixels, with the properties of their `Modes`."""
 
     def __init__(self, samples: Samples, bounds: ClassCountBounds, config: Config) -> None:
         super().__init__(samples, config)
-        self.centres, self.separation = find_modes(samples.sites, bounds, config)
+        modes = find_modes(samples.sites, bounds, config)
+        self.centres, self.separation, _, self.has_texture = modes
 
     def _compute_partition(self, bounds: ClassCountBounds) -> Partition:
         gains = np.ones_like(self.centres[0])
         partition = _assign_colours(self.samples, self.centres, gains, self.config)
-        return partition._replace(is_sharp=True)
+        is_distinct = self.separation > self.config.clear_separation
+        return partition._replace(sharpness=math.inf, is_distinct=is_distinct)
 
 
 class PixelClusters(Proposal):
@@ -116,14 +119,8 @@ class RegionTree(Proposal):
         self.regions = measure_regions(images, slow_features, self.block_labels, config)
         self.merges = build_merge_tree(self.regions, slow_axes.shape[1], config.merge_rule)
 
-    def count_classes(self, detail: float) -> int:
-        """Return the number of classes that the cheap merges leave."""
-        highest_cost = self.merges.costs.max(initial=0)
-        threshold = self.config.max_merge_cost + self.config.relative_merge_cost * highest_cost
-        return self.merges.count_classes(threshold - math.log(detail))
-
     def _compute_partition(self, bounds: ClassCountBounds) -> Partition:
-        classes = self.merges.cut(bounds.clip(max(self.count_classes(bounds.detail), 2)))
+        classes = self.merges.cut(bounds, self.config)
         block_labels, first_region = [], 0
         for labels in self.block_labels:
             block_labels.append(classes[first_region:].take(labels))
@@ -133,5 +130,6 @@ class RegionTree(Proposal):
             [get_cell_labels(labels, self.grid.blocks_per_cell) for labels in block_labels],
             classes.max() + 1,
             read_maps(self.samples.sites, block_labels),
-            border[SHARPNESS] > self.config.min_sharpness * border[LENGTH],
+            border[SHARPNESS] / (border[LENGTH] + self.config.merge_rule.min_length),
+            self.merges.count_classes(1, self.config) > 1,
         )

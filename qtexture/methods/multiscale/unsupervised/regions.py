@@ -119,7 +119,11 @@ def measure_regions(
         count = labels.max() + 1
         cell_labels = get_cell_labels(labels, len(labels) // len(features))
         cell_area = max(cells.image.values[..., 0].size, config.min_area_side**2) / cell_labels.size
-        areas.append(cell_area * np.bincount(cell_labels.ravel(), cells.weights.ravel(), count))
+        # The features of the outermost cells depend on the padding, so those add no area.
+        widths = (min(side // 8, config.frame_width) for side in cell_labels.shape)
+        inside = tuple(slice(width, -width or None) for width in widths)
+        weights = cells.weights[inside].ravel()
+        areas.append(cell_area * np.bincount(cell_labels[inside].ravel(), weights, count))
         moments.append(_compute_moments(cells, features, cell_labels, count, config))
         borders[start : start + count, start : start + count] = measure_borders(
             cells.image.values, features, cells.weights, labels, config

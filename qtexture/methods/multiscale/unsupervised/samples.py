@@ -33,6 +33,7 @@ class Samples(NamedTuple):
     colours: Array  # (N, D): weighted by `get_channel_gains`
     appearance: Array  # (N, D + 1)
     slow_features: Array  # (N, `Config.scored_feature_count`)
+    adjacent_variance: float  # half the mean squared difference of diagonally adjacent colours
 
 
 def read_maps(sites: list[Sites], maps: list[Array]) -> Array:
@@ -44,7 +45,7 @@ def select_sites(image: WorkingImage, count: int) -> Sites:
     """Return about `count` valid pixels of `image`, on a Fibonacci lattice."""
     height, width = image.values.shape[:2]
     valid_fraction = 1 if image.valid_fractions is None else image.valid_fractions.mean()
-    indices = np.arange(int(min(count / valid_fraction, height * width)))
+    indices = np.arange(int(min(count / valid_fraction, height * width / 8)))
     rows = indices * height // len(indices)
     columns = (indices * _GOLDEN_FRACTION % 1 * width).astype(int)
     if image.valid_fractions is None:
@@ -60,10 +61,16 @@ def draw_samples(images: list[Cells], slow_features: list[Array], config: Config
     areas = np.array([cells.weights.sum() for cells in images])
     counts = np.ceil(config.scored_sample_count * areas / areas.sum()).astype(int)
     sites = [select_sites(cells.image, count) for cells, count in zip(images, counts, strict=True)]
-    colours = read_maps(sites, [cells.image.values for cells in images])
+    pixels = [cells.image.values for cells in images]
+    gains = get_channel_gains(pixels[0].shape[2], config)
+    colours = gains * read_maps(sites, pixels)
+    # The opposite pixel of a block is inside the image, whose sides are even.
+    opposite_sites = [Sites(image, rows ^ 1, columns ^ 1) for image, rows, columns in sites]
+    differences = colours - gains * read_maps(opposite_sites, pixels)
     return Samples(
         sites,
-        colours * get_channel_gains(colours.shape[1], config),
+        colours,
         read_maps(sites, [cells.smoothed_appearance for cells in images]),
-        read_maps(sites, slow_features)[:, : config.scored_feature_count],
+        read_maps(sites, [each[..., : config.scored_feature_count] for each in slow_features]),
+        float(np.vdot(differences, differences)) / (2 * len(colours)),
     )
