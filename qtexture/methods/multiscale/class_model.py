@@ -108,8 +108,9 @@ class ClassModel(NamedTuple):
             rows, columns = (slice(span.start // size, span.stop // size) for span in padded)
             window_costs = None if cell_costs is None else cell_costs[rows, :, columns]
             window_blocks = self._label_blocks(image.crop(padded), window_costs)
-            for whole, part in zip(blocks, window_blocks, strict=True):
-                whole[window] = part[get_relative_window(window, padded)]
+            interior = get_relative_window(window, padded)
+            blocks.labels[window] = window_blocks.labels[interior]
+            blocks.margins[window] = window_blocks.margins[interior]
         return blocks
 
 
@@ -138,10 +139,11 @@ def predict(
         factor = grid.factor * grid.block_size
         maps["labels"] = upsample_labels(numbers.take(blocks.labels), blocks.margins, factor, shape)
         if "probabilities" in outputs:
-            order = numbers.argsort()
+            order = numbers.argsort()  # the probabilities are in ascending order of class number
+            index_to_rank = order.argsort()
             maps["probabilities"] = compute_probabilities(
                 model.compute_costs(image, cell_costs)[:, order],
-                order.argsort().take(blocks.labels),
+                index_to_rank.take(blocks.labels),
                 numbers[order].searchsorted(maps["labels"]),
                 grid,
                 model.temperature,

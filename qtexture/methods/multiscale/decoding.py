@@ -47,13 +47,13 @@ def _compute_block_penalties(
     colours, penalty = image.get_block_means(grid.block_size), parameters.block_penalty
     if parameters.edge_radius == 0:
         return _fill_penalties(colours.shape, penalty)
-    arguments = (
+    return compute_edge_penalties(
+        colours,
         penalty,
         parameters.edge_radius,
         parameters.edge_floor,
         parameters.edge_channel_count,
     )
-    return compute_edge_penalties(colours, *arguments)
 
 
 def label_cells(costs: Array, penalty: float, decay: float = 1) -> Array:
@@ -69,7 +69,8 @@ def _fill_penalties(shape: tuple[int, ...], penalty: float) -> Array:
 
 @serial
 def _add_upsampled_rows(start: int, stop: int, costs: Array, out: Array) -> None:
-    (height, class_count, width), factor = costs.shape, len(out) // len(costs)
+    height, class_count, width = costs.shape
+    factor = len(out) // height
     line = np.empty(width + 2, np.float32)  # with a copy of each end
     for y in range(start, stop):
         position = max((y + 0.5) / factor - 0.5, 0.0)
@@ -81,9 +82,10 @@ def _add_upsampled_rows(start: int, stop: int, costs: Array, out: Array) -> None
             line[0], line[-1] = line[1], line[-2]
             for phase in range(factor):
                 offset = (phase + 0.5) / factor - 0.5  # from the centre of the cell
-                others, dx = line[2:] if offset > 0 else line[:-2], np.float32(abs(offset))
+                neighbours = line[2:] if offset > 0 else line[:-2]
+                dx = np.float32(abs(offset))
                 for x in range(width):
-                    value = line[x + 1] + dx * (others[x] - line[x + 1])
+                    value = line[x + 1] + dx * (neighbours[x] - line[x + 1])
                     target[np.uint64(x * factor + phase)] += value
 
 
@@ -103,10 +105,10 @@ def decode_costs(
 
     Costs on cells first label the cells, which limits the classes that a block may take.
     """
-    if costs.shape[1] == 1:
+    if costs.shape[1] == 1:  # one class
         shape = [side // grid.block_size for side in image.values.shape[:2]]
         return BlockLabels(np.zeros(shape, np.int32), np.ones(shape, np.float32))
-    if len(costs) == len(image.values):
+    if len(costs) == len(image.values):  # the costs are on pixels
         return _decode_pixels(image, grid, costs, patch_models, parameters)
     assert patch_models is not None
     weighted = costs * image.get_cell_weights(grid.cell_size)[:, None]
@@ -129,6 +131,7 @@ def _decode_pixels(
     """Label each pixel with any class."""
     if patch_models is not None:
         is_valid = image.get_cell_weights(grid.cell_size) > 0
+        # Slot k of every cell has class k.
         slot_to_label = np.indices((len(is_valid), costs.shape[1], is_valid.shape[1]))[1]
         costs = np.float32(parameters.class_cost_weight) * costs
         costs += compute_patch_costs(
@@ -141,7 +144,8 @@ def _decode_pixels(
             parameters.max_patch_cost,
         )
     labels, margins = _label_blocks(image, grid, costs, parameters)
-    # The paths may disagree where costs nearly tie. A small component with a wide margin is real.
+    # The Potts solver leaves small components where costs nearly tie. Absorb their pixels, except
+    # those whose margin is at least two penalties. `_label_blocks` added 1 to each margin.
     absorbed = remove_small_components(labels, parameters.min_component_cells * grid.cell_size**2)
     sites = np.flatnonzero(absorbed != labels)
     sites = sites[margins.flat[sites] < 2 * parameters.block_penalty + 1]
@@ -156,7 +160,7 @@ def _label_blocks(
     penalties = _compute_block_penalties(image, grid, parameters)
     labels, margins = solve_potts(costs, penalties, parameters.path_decay**grid.block_size)
     margins = margins.clip(None, 2 * len(STEPS) * parameters.block_penalty, out=margins)
-    margins += 1
+    margins += 1  # `upsample_labels` uses them as weights, which must be positive
     return BlockLabels(labels, margins)
 
 
@@ -170,7 +174,9 @@ def decode_blocks(
 ) -> BlockLabels:
     """Label each block with a class of the nearby cells, by edge-aware Potts labelling."""
     class_count, factor = len(patch_models.centres), grid.blocks_per_cell
-    reach = parameters.search_radius + (parameters.class_cost_weight > 0)  # for the interpolation
+    reach = parameters.search_radius
+    if parameters.class_cost_weight > 0:
+        reach += 1  # interpolating `cell_costs` reads the adjacent cells
     slots = assign_slots(cell_labels, class_count, reach)
     slot_to_label = dilate_into_slots(cell_labels, slots, parameters.search_radius)
     costs = compute_patch_costs(
@@ -190,6 +196,7 @@ def decode_blocks(
     block_slots, margins = _label_blocks(image, grid, costs, parameters)
     rows, columns = (np.arange(size, dtype=np.int32) // factor for size in block_slots.shape)
     slot_count, column_count = slot_to_label.shape[1:]
+    # slot_to_label[cell row, slot, cell column] of each block, by flat indices for speed
     labels = slot_to_label.take((rows[:, None] * slot_count + block_slots) * column_count + columns)
     min_size = parameters.min_component_cells * factor**2
     return BlockLabels(remove_small_components(labels, min_size), margins)

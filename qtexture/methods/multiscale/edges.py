@@ -30,6 +30,7 @@ def _copy_rounded(
 
 @inner
 def _load_difference(planes: Array, index: int, lag: int) -> Any:
+    """Return the absolute difference between the vectors at `index` and `index` - `lag`."""
     difference = load(planes, index) - load(planes, index - lag)
     return -fast_min(difference, -difference)
 
@@ -45,13 +46,18 @@ def _compute_penalty_rows(
     penalty: float,
     out: Array,
 ) -> None:
-    """The ratio of each of the flat `lags` is |difference| / (its box mean + `floor`)."""
-    size, pitch, width = 2 * radius + 1, planes.shape[2], out.shape[2]
+    """Write `penalty` / (1 + r²) for each of the flat `lags` to rows `start` to `stop` of `out`.
+
+    r is the mean over `planes` of |difference| / (its box mean + `floor`). The rows before `start`
+    only fill the running column sums.
+    """
+    size = 2 * radius + 1  # of the box
+    pitch, width = planes.shape[2], out.shape[2]
     sum_width = pitch - 2
     sums = np.zeros(len(planes) * len(lags) * sum_width, np.float32)  # of the box's columns
     ratios = np.zeros(width, np.float32)  # summed over the planes
     scale, offset = splat(np.float32(1 / size**2)), splat(np.float32(floor))
-    unit = splat(np.float32(len(planes) ** 2))
+    unit = splat(np.float32(len(planes) ** 2))  # the value of ratio² at r = 1
     for y in range(start + 1 - size, stop):
         for step in range(len(lags)):
             for plane in range(len(planes)):

@@ -51,11 +51,12 @@ class CellClassifier(NamedTuple):
 @inner
 def _filter_line(values: Array, feedback: Array, first: int, step: int, count: int) -> None:
     """Run the recursion y[i] += a[i] (y[i - 1] - y[i]) forwards and backwards along a line."""
-    for position in range(2 * count - 2):
+    for position in range(2 * count - 2):  # count - 1 steps in each direction
         is_forward = position < count - 1
         source = first + step * (position if is_forward else 2 * count - 2 - position)
         target = source + step if is_forward else source - step
-        weight, i, j = feedback[max(source, target)], np.uint64(target), np.uint64(source)
+        weight = feedback[max(source, target)]  # a pair's weight is stored at its higher index
+        i, j = np.uint64(target), np.uint64(source)
         for channel in range(values.shape[1]):
             values[i, channel] += weight * (values[j, channel] - values[i, channel])
 
@@ -64,6 +65,10 @@ def _filter_line(values: Array, feedback: Array, first: int, step: int, count: i
 def _filter_recursively(
     values: Array, width: int, scale: float, length: float, feedback: Array
 ) -> None:
+    """Filter (H W, C) `values` in place, twice along the rows and the columns.
+
+    `feedback` is (2, H W) scratch space. Here axis 0 runs along a row, and 1 along a column.
+    """
     height = len(values) // width
     for axis in range(2):
         step = width if axis else 1

@@ -29,6 +29,7 @@ _STRIP_WIDTH = 8  # pixels whose responses stay in registers
 
 @inner
 def _add_root(sums: Array, index: int, response: Any, slopes: Any) -> None:
+    """Add the root of the rectified `response` r: |r| where `slopes` is 1, max(r, 0) where 0."""
     root = sqrt_lanes(-fast_min(-response, slopes * response))
     store(sums, index, load(sums, index) + root)
 
@@ -54,12 +55,17 @@ def _pool_responses(
     rectified filter and 0 for a half-wave one. `offsets` has each tap's index in the padded rows,
     and ends with the group's number of taps. `cells` has each column's index in the sums.
     """
-    size, step, tap_count = len(level) // len(out), stride * level.shape[2], offsets.shape[1] - 1
-    height, pitch, scale = len(rows) - len(level) + size, len(columns), np.float32(stride / size**2)
+    size = len(level) // len(out)  # of a cell, in pixels of `level`
+    step = stride * level.shape[2]  # values between consecutive responses
+    tap_count = offsets.shape[1] - 1
+    height = len(rows) - len(level) + size  # of one row of cells, with its padding
+    pitch = len(columns)
+    scale = np.float32(stride / size**2)
     pixels = np.empty(height * pitch, np.float32)
     sums = np.empty(cells[-1] + LANES, np.float32)
-    margin, row_size = (height - size + 1) // 2 * level.shape[2], level[0].size
-    whole_size = row_size - row_size % LANES
+    margin = (height - size + 1) // 2 * level.shape[2]  # mirrored values at the left of a row
+    row_size = level[0].size
+    whole_size = row_size - row_size % LANES  # the part of a row that fills whole vectors
     for row in range(start, stop):
         for y in range(height):
             source = rows[row * size + y] * row_size
@@ -74,7 +80,8 @@ def _pool_responses(
             slopes = load(weights, (group * (tap_count + 1) + tap_count) * LANES)
             for y in range(size):
                 # The Gray code staggers the rows, so that each phase of a stripe is sampled.
-                top = y * pitch + (y ^ y >> 1) % stride * level.shape[2]
+                phase = (y ^ (y >> 1)) % stride
+                top = y * pitch + phase * level.shape[2]
                 for x in range(0, level.shape[1] // stride, _STRIP_WIDTH):
                     a = b = c = d = e = f = g = h = splat(np.float32(0))
                     for tap in range(offsets[group, tap_count]):
@@ -107,13 +114,15 @@ def _pack_taps(filters: Array, pitch: int) -> tuple[Array, Array]:
     """Return the `offsets` and `weights` of `_pool_responses`. Taps of zero weight come last."""
     count, window = filters.shape[:2]
     weights = np.zeros((pad_to_lanes(count), filters[0].size + 1), np.float32)
-    weights[:count, :-1], weights[: count - SPOT_FILTER_COUNT, -1] = filters.reshape(count, -1), 1
+    weights[:count, :-1] = filters.reshape(count, -1)
+    weights[: count - SPOT_FILTER_COUNT, -1] = 1  # full-wave rectification
     weights = weights.reshape(-1, LANES, weights.shape[1]).swapaxes(1, 2).copy()
     is_unused = ~weights[:, :-1].any(2)
     order = is_unused.argsort(stable=True)
     weights[:, :-1] = weights[np.arange(len(weights))[:, None], order]
     y, x = np.divmod(order, filters[0].size // window)
-    return np.hstack([y * pitch + x, (~is_unused).sum(1, keepdims=True)]), weights
+    tap_counts = (~is_unused).sum(1, keepdims=True)
+    return np.hstack([y * pitch + x, tap_counts]), weights
 
 
 def get_cell_statistics(image: WorkingImage, bank: list[Array], grid: Grid) -> Array:
@@ -158,7 +167,8 @@ def compute_cell_statistics(
             out,
         )
         run_by_size(_pool_responses, len(out), height * width * len(filters), *arguments)
-        first, stride = first + len(filters), 1
+        first += len(filters)
+        stride = 1  # only the first level is subsampled
     return out
 
 
@@ -202,7 +212,8 @@ def project_features(features: Array, matrix: Array) -> Array:
 
 def sample_sites(maps: list[Array], weights: list[Array], count: int) -> Array:
     """Return about `count` vectors, (N, F), spread evenly over the sites of positive weight."""
-    step = sum(map(np.count_nonzero, weights)) // count | 1
+    site_count = sum(map(np.count_nonzero, weights))
+    step = (site_count // count) | 1  # odd, so that it does not align with an even width
     return np.concatenate(
         [
             values.reshape(weight.size, -1).take(np.flatnonzero(weight > 0)[::step], 0)

@@ -29,14 +29,15 @@ def create_filters(window: int, channel_count: int) -> Array:
     basis = _create_cosine_basis(window)
     grey = [basis[0, 1], basis[1, 0]]
     for u, v in list(np.ndindex(window, window))[1:]:
-        # The sum and the difference of such a pair distinguish a pattern from its mirror image.
+        # The sum and the difference of (u, v) and (v, u) distinguish a pattern from its flip.
         is_paired = (u + v) % 2 == 1 and (u * v > 0 or u + v == 1)
-        grey.append(
-            (basis[u, v] + np.sign(v - u) * basis[v, u]) / 2**0.5 if is_paired else basis[u, v]
-        )
-    gradients = np.pad(
-        _create_cosine_basis(3)[[0, 1], [1, 0]], [(0, 0)] + [(window // 2 - 1,) * 2] * 2
-    )
+        if is_paired:
+            grey.append((basis[u, v] + np.sign(v - u) * basis[v, u]) / 2**0.5)
+        else:
+            grey.append(basis[u, v])
+    small_basis = _create_cosine_basis(3)
+    padding = window // 2 - 1
+    gradients = [np.pad(small_basis[0, 1], padding), np.pad(small_basis[1, 0], padding)]
     spot = np.pad([[1.0]], window // 2) - 1 / window**2
     channels = np.eye(channel_count)
     return np.array(
@@ -55,15 +56,16 @@ def create_symmetrizer(windows: tuple[int, ...], channel_count: int) -> Array:
 
     Those permute the filters of a level, up to a sign that the rectification removes.
     """
-    blocks = [np.eye(channel_count)]
+    submatrices = [np.eye(channel_count)]  # along the diagonal
     for window in filter(None, windows):
         filters = create_filters(window, channel_count)[:-SPOT_FILTER_COUNT]
         turns = [np.rot90(filters, count, (1, 2)) for count in range(4)]
         transformed = np.array(turns + [each[:, ::-1] for each in turns])
         is_match = abs(np.einsum("iyxc,tjyxc->tij", filters, transformed)) > 0.999
-        blocks += [is_match.mean(0) / is_match.mean(0).sum(1), np.eye(SPOT_FILTER_COUNT)]
-    starts = np.cumsum([0, *map(len, blocks)])
+        submatrices += [is_match.mean(0) / is_match.mean(0).sum(1), np.eye(SPOT_FILTER_COUNT)]
+    starts = np.cumsum([0, *map(len, submatrices)])
     matrix = np.zeros((starts[-1], starts[-1]), np.float32)
-    for start, block in zip(starts, blocks, strict=False):
-        matrix[start : start + len(block), start : start + len(block)] = block
+    for start, submatrix in zip(starts, submatrices, strict=False):
+        stop = start + len(submatrix)
+        matrix[start:stop, start:stop] = submatrix
     return matrix

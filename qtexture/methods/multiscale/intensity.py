@@ -44,21 +44,28 @@ def sample_values(images: list[MaskedImage], config: Config) -> Array:
 
 def estimate_range(sample: Array, config: Config) -> tuple[Array, Array]:
     """Return the centre and the width of each band's robust range, for an (N, C) `sample`."""
-    ranges = []
-    for values in np.sort(sample.T):
-        # The extreme values are often saturation, a fill value or a plain margin.
-        inside = values[(values > values[0]) & (values < values[-1])]
-        for candidates in inside, values:
-            skipped = int(config.outlier_fraction * len(candidates))
-            ends = candidates[[skipped, -1 - skipped]] if len(candidates) else np.zeros(2)
-            # A range of rounding errors, around the middle one of three levels, is no range.
-            if ends[1] - ends[0] > (1e-5 * abs(ends[0]) if candidates is inside else 0):
-                ranges.append(ends)
-                break
-        else:
-            ranges.append(values[[0, -1]])
+    ranges = [_estimate_band_range(values, config.outlier_fraction) for values in np.sort(sample.T)]
     low, high = np.transpose(ranges)
     return low / 2 + high / 2, high - low
+
+
+def _estimate_band_range(values: Array, outlier_fraction: float) -> tuple[float, float]:
+    """Return the lower and the upper end of the robust range of the ascending `values`."""
+    # The extreme values are often saturation, a fill value or a plain margin.
+    inside = values[(values > values[0]) & (values < values[-1])]
+    if len(inside):
+        low, high = _compute_trimmed_range(inside, outlier_fraction)
+        # In an image of three levels, `inside` spans only the rounding errors of the middle one.
+        if high - low > 1e-5 * abs(low):
+            return low, high
+    low, high = _compute_trimmed_range(values, outlier_fraction)
+    return (low, high) if high > low else (values[0], values[-1])
+
+
+def _compute_trimmed_range(values: Array, fraction: float) -> tuple[float, float]:
+    """Return the first and the last of `values`, after dropping `fraction` at each end."""
+    skipped_count = int(fraction * len(values))
+    return values[skipped_count], values[-1 - skipped_count]
 
 
 def fit_channel_transform(sample: Array, config: Config) -> ChannelTransform:
@@ -73,11 +80,16 @@ def fit_channel_transform(sample: Array, config: Config) -> ChannelTransform:
         matrix = np.full((band_count, 1), 3**0.5 / band_count) if is_grey else OPPONENT_AXES
         return ChannelTransform(offset, matrix / max_width, np.full(band_count, 1.5 * max_width))
     width = np.where(width > 0, width, max_width)
-    radius, width = 1.5 * width, np.sqrt(width * max_width)  # a weak band may be signal or noise
+    radius = 1.5 * width
+    # A band of small range may be signal or noise, so the geometric mean equalizes it only partly.
+    width = np.sqrt(width * max_width)
     scaled = ((sample - offset) / width).clip(-1.5, 1.5)
-    axes = np.linalg.eigh(np.cov(scaled.T, bias=True))[1][:, : -config.max_channels - 1 : -1]
-    axes = axes * np.sign(np.sin(np.arange(1.0, band_count + 1) ** 2) @ axes)  # a canonical sign
-    axes = np.pad(axes, [(0, 0), (0, max(3 - band_count, 0))])
+    eigenvectors = np.linalg.eigh(np.cov(scaled.T, bias=True)).eigenvectors
+    axes = eigenvectors[:, ::-1][:, : config.max_channels]  # by descending variance
+    # An eigenvector's sign is arbitrary, so orient each along a fixed, irregular vector.
+    reference = np.sin(np.arange(1.0, band_count + 1) ** 2)
+    axes = axes * np.sign(reference @ axes)
+    axes = np.pad(axes, [(0, 0), (0, max(3 - band_count, 0))])  # two bands give three channels
     return ChannelTransform(offset, axes * (3 / band_count) ** 0.5 / width[:, None], radius)
 
 
@@ -85,7 +97,7 @@ def fit_channel_transform(sample: Array, config: Config) -> ChannelTransform:
 def _replace_outlier(
     values: Array, y: int, x: int, band: int, offset: float, radius: float
 ) -> float:
-    """Return the mean of the inliers around an isolated outlier; otherwise the value itself."""
+    """Return the mean of the inliers around an isolated outlier, or its value, less `offset`."""
     total, inlier_count, outlier_count = 0.0, 0, 0
     for row in range(max(y - 1, 0), min(y + 2, len(values))):
         for column in range(max(x - 1, 0), min(x + 2, values.shape[1])):
@@ -94,10 +106,10 @@ def _replace_outlier(
                 outlier_count += 1
             else:
                 total, inlier_count = total + value, inlier_count + 1
-    # A pixel of a thin line has two outlying neighbours.
-    return (
-        total / inlier_count if outlier_count < 3 <= inlier_count else values[y, x, band] - offset
-    )
+    # A pixel of a thin line is not isolated: with its two neighbours, it counts 3 outliers.
+    if outlier_count < 3 and inlier_count >= 3:
+        return total / inlier_count
+    return values[y, x, band] - offset
 
 
 @serial
@@ -113,7 +125,7 @@ def _transform_rows(
             for x in range(width):
                 centred[x] = values[y, x, band] - centre
                 outlier_count += abs(centred[x]) > bound
-            for x in range(width if outlier_count else 0):
+            for x in range(width if outlier_count else 0):  # most rows have no outlier
                 if abs(centred[x]) > bound:
                     value = _replace_outlier(values, y, x, band, centre, bound)
                     if abs(value) > bound:  # compress it, so that it dominates no covariance
@@ -139,7 +151,8 @@ def transform_channels(image: MaskedImage, transform: ChannelTransform) -> Array
     if not np.can_cast(values.dtype, np.float32):  # centre and scale first, to keep the precision
         with np.errstate(over="ignore", invalid="ignore"):
             values = ((values - offset) / radius).astype(np.float32)
-        offset, matrix, radius = offset * 0, matrix * radius[:, None], radius / radius
+        matrix = matrix * radius[:, None]
+        offset, radius = np.zeros_like(offset), np.ones_like(radius)
     if image.valid_mask is not None:
         values = np.where(image.valid_mask[..., None], values, offset.astype(np.float32))
     out = np.empty((*image.shape, matrix.shape[1]), np.float32)

@@ -1,5 +1,6 @@
 """Kernel ridge regression with the kernel -|x - y|, on a few landmarks (the Nyström method)."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..._core.threads import run_by_size
 UNLIMITED_RADIUS = 1e9
 RUN_LENGTH = 2 * LANES  # points that the kernel evaluates at once
 _GROUP_SIZE = 4  # landmarks that the kernel evaluates at once
-_NUGGET = 0.01  # the distance of a landmark from itself in the penalty, for duplicate landmarks
+_NUGGET = 0.01  # the diagonal of the kernel matrix; keeps it regular with duplicate landmarks
 
 
 class KernelExpansion(NamedTuple):
@@ -36,7 +37,8 @@ class KernelExpansion(NamedTuple):
     def pack(self) -> tuple[Array, Array, Array]:
         """Return the `table`, `weights` and `biases` of `evaluate_rows`."""
         count, dimension = self.landmarks.shape
-        table = np.zeros((count + -count % _GROUP_SIZE, dimension + 2), np.float32)
+        padded_count = math.ceil(count / _GROUP_SIZE) * _GROUP_SIZE
+        table = np.zeros((padded_count, dimension + 2), np.float32)
         table[:count, :dimension] = -2 * self.landmarks
         table[:count, dimension] = np.vecdot(self.landmarks, self.landmarks)
         table[:count, dimension + 1] = self.radii
@@ -51,6 +53,7 @@ def _store_distances(out: Array, index: int, table: Array, row: int, left: Any, 
     end = (row + 1) * table.shape[1]
     norm, radius = splat(load_scalar(table, end - 2)), splat(load_scalar(table, end - 1))
     zero = splat(np.float32(0))
+    # -min(-x, 0) is max(x, 0): a squared distance may be negative by rounding.
     store(out, index, fast_min(sqrt_lanes(-fast_min(-(left + norm), zero)), radius))
     store(out, index + LANES, fast_min(sqrt_lanes(-fast_min(-(right + norm), zero)), radius))
 
@@ -61,7 +64,9 @@ def evaluate_rows(
 ) -> None:
     """Write the costs of rows `start` to `stop` of `planes`, which has at least one run, to `out`.
 
-    A row of `table` is (-2 y, |y|², radius) for a landmark y, and `weights` is (K, M).
+    A row of `table` is (-2 y, |y|², radius) for a landmark y, and `weights` is (K, M). A run is
+    two vectors, `left` and `right`. The accumulators a to d belong to consecutive landmarks, with
+    the suffix 0 for `left` and 1 for `right`.
     """
     dimension, width = planes.shape[1:]
     count, pitch = table.shape
@@ -122,7 +127,8 @@ def compute_squared_distances(points: Array, others: Array) -> Array:
     right = np.ones((dimension + 2, len(others)), np.float32)  # -2 y, 1, |y|²
     x = np.subtract(points.T, origin[:, None], out=left[:dimension])
     y = np.subtract(others.T, origin[:, None], out=right[:dimension])
-    left[-2], right[-1] = np.einsum("in,in->n", x, x), np.einsum("in,in->n", y, y)
+    left[dimension] = np.einsum("in,in->n", x, x)
+    right[dimension + 1] = np.einsum("in,in->n", y, y)
     y *= -2
     return left.T @ right
 
@@ -142,7 +148,7 @@ class RidgeProblem:
         kernel = -distances[landmark_indices].astype(float)
         self.design = distances
         self.design -= distances[:, :1].copy()
-        self.design[:, 0] = 1
+        self.design[:, 0] = 1  # the column of the bias
         np.fill_diagonal(kernel, _NUGGET)
         self._penalty = shrinkage * (kernel - kernel[:1] - kernel[:, :1] + _NUGGET)
         self._penalty[0, 0] = 1e-9  # keeps a system without samples solvable
@@ -157,6 +163,7 @@ class RidgeProblem:
 
     def create_expansion(self, solution: Array, extra_scores: Array | float = 0) -> KernelExpansion:
         """Return the expansion with the negated scores of `solution` and `extra_scores`."""
+        # The first landmark's coefficient follows from sum(a) = 0.
         coefficients = np.vstack([solution[1:].sum(0), -solution[1:]]).astype(np.float32)
         radii = np.full(len(self.landmarks), UNLIMITED_RADIUS, np.float32)
         biases = -(solution[0] + extra_scores).astype(np.float32)

@@ -1,7 +1,7 @@
 """Labels that a model must give: those of marker pixels, recognized by their neighbourhoods.
 
-The model stores a 64-bit digest of the pixels around each. So markers keep their classes on every
-route, and a label still depends only on the model and the pixels near it.
+The model stores a 64-bit digest of the pixels around each. So markers keep their classes in whole
+and in tiled prediction, and a label still depends only on the model and the pixels near it.
 """
 
 from collections.abc import Iterable
@@ -106,8 +106,10 @@ def compute_digests(image: MaskedImage, radius: int = RADIUS) -> Array:
     bases = _BAND_BASE, _COLUMN_BASE, _ROW_BASE
     powers = [pow(base, 2 * radius + 1, 2**64) for base in bases]
     out = np.empty(image.shape, np.uint64)
-    arguments = as_contiguous(values).view(np.uint32), radius, *np.array([bases, powers], np.uint64)
-    # Each range of rows also hashes `radius` rows on both sides, so only long ones pay.
+    bits = as_contiguous(values).view(np.uint32)
+    arguments = bits, radius, np.array(bases, np.uint64), np.array(powers, np.uint64)
+    # Each thread also hashes `radius` rows on both sides of its range, so halve the work size that
+    # decides whether to use threads.
     run_by_size(_hash_neighbourhoods, len(out), out.size // 2, *arguments, out)
     return out
 
@@ -127,7 +129,7 @@ def _find_matches(digests: Array, table: Array) -> tuple[Array, Array]:
     is_candidate = np.empty(len(digests), bool)
     _look_up_prefixes(digests, shift, is_listed, is_candidate)
     sites = np.flatnonzero(is_candidate)
-    entries = table[:-1].searchsorted(digests[sites])
+    entries = table[:-1].searchsorted(digests[sites])  # at most the last index of `table`
     is_match = table[entries] == digests[sites]
     return sites[is_match], entries[is_match]
 
@@ -138,7 +140,7 @@ def read_digests(source: ImageSource, points: Array) -> Array:
     tile_indices = points[:, 0] // _TILE_SIZE * source.shape[1] + points[:, 1] // _TILE_SIZE
     order = np.argsort(tile_indices, stable=True)
     starts = np.flatnonzero(np.diff(tile_indices[order], prepend=-1))
-    for members in np.split(order, starts)[1:]:
+    for members in np.split(order, starts)[1:]:  # the part before the first start is empty
         rows, columns = points[members, 0], points[members, 1]
         box = slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1)
         window = pad_window(box, RADIUS, source.shape)
@@ -148,7 +150,10 @@ def read_digests(source: ImageSource, points: Array) -> Array:
 
 
 def create_overrides(entries: Iterable[tuple[Array, Array]]) -> LabelOverrides:
-    """Join pairs of digests and class numbers. A digest with several classes is left out."""
+    """Join pairs of digests and class numbers. A digest with several classes is left out.
+
+    Only the first `MAX_COUNT` digests are used.
+    """
     digests, numbers = (np.concatenate(each)[:MAX_COUNT] for each in zip(*entries, strict=True))
     order = np.argsort(digests)
     digests, numbers = digests[order], numbers[order].astype(np.int32)

@@ -1,6 +1,7 @@
 """Student-t models of each class's pixel patches, and their costs on blocks."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +49,9 @@ def _copy_patches(
                     values, (top * width + left) * channel_count + offsets[i]
                 )
             # The offset within a cell varies, as a texture or a JPEG grid may have its period.
-            dy, dx = (dy + 1, dx) if dy < size - 1 else (0, (dx + 1) % size)
+            dy += 1
+            if dy == size:
+                dy, dx = 0, (dx + 1) % size
 
 
 def compute_patch_moments(
@@ -56,36 +59,40 @@ def compute_patch_moments(
 ) -> Array:
     """Return each class's sum of v vᵀ, v = (patch, 1), over `count` patches or one for each site.
 
-    `labels` are on cells. The patches come from the valid cells of `is_inside`, if those are a
-    tenth or more.
+    `labels` are on cells. A class's patches come from its valid cells in `is_inside`, if those
+    exceed `count` or a tenth of its cells by at least 8. Otherwise they come from all its cells.
     """
     size = len(image.values) // len(labels)
     is_inside = is_inside & (image.get_cell_weights(size) > 0)
+    # The key of a cell of class k is 2 k if it is inside, and otherwise 2 k + 1.
     keys = (2 * labels + ~is_inside).astype(np.uint16).ravel()  # 16 bits sort in linear time
     order = np.argsort(keys, kind="stable")
-    ends = np.searchsorted(keys[order], np.arange(2 * class_count + 1, dtype=np.uint16))
-    inside_counts, site_counts = ends[1::2] - ends[:-1:2], ends[2::2] - ends[:-1:2]
-    site_counts = np.where(
-        inside_counts >= np.minimum(site_counts / 10, count) + 8, inside_counts, site_counts
-    )
-    ranks = ends[:-1:2, None] + np.arange(count) * site_counts[:, None] // count
+    key_starts = np.searchsorted(keys[order], np.arange(2 * class_count + 1, dtype=np.uint16))
+    class_starts = key_starts[:-1:2]
+    inside_counts = key_starts[1::2] - class_starts
+    total_counts = key_starts[2::2] - class_starts
+    has_enough_inside = inside_counts >= np.minimum(total_counts / 10, count) + 8
+    site_counts = np.where(has_enough_inside, inside_counts, total_counts)
+    ranks = class_starts[:, None] + np.arange(count) * site_counts[:, None] // count
     sites = order.astype(np.uint32).take(ranks, mode="clip")
     rows = sites // np.uint32(labels.shape[1])
-    starts = np.arange(window) * image.values[0].size
-    offsets = np.add.outer(starts, np.arange(window * image.values.shape[2])).ravel()
-    vectors = np.ones((class_count, count, len(offsets) + 1))
     columns = sites - rows * np.uint32(labels.shape[1])
+    row_starts = np.arange(window) * image.values[0].size
+    offsets = np.add.outer(row_starts, np.arange(window * image.values.shape[2])).ravel()
+    vectors = np.ones((class_count, count, len(offsets) + 1))
     _copy_patches(image.values, size, window, rows, columns, offsets, vectors)
     return vectors.mT @ vectors * np.minimum(site_counts / count, 1)[:, None, None]
 
 
 def fit_patch_models(moments: Array, channel_count: int, noise: float) -> PatchModels:
     """Fit a model to each class's `moments`, with white `noise` of that deviation added."""
-    # A class without patches, whose only cell also holds another's marker, takes those of all.
+    # The last entry of a class's moments is its patch count. A class without patches, as when its
+    # only cell also contains a marker of another class, gets the moments of all classes.
     moments = np.where(moments[:, -1:, -1:] > 0, moments, moments.sum(0))
     moments = moments / moments[:, -1:, -1:]
     means, size = moments[:, :-1, -1:], moments.shape[1] - 1
-    roots = np.linalg.cholesky(moments[:, :-1, :-1] - means * means.mT + noise**2 * np.eye(size))
+    covariances = moments[:, :-1, :-1] - means * means.mT
+    roots = np.linalg.cholesky(covariances + noise**2 * np.eye(size))
     whiteners = np.linalg.inv(roots)
     window = round((size // channel_count) ** 0.5)
     return PatchModels(
@@ -141,12 +148,15 @@ def _add_costs(
     labels: Array,
     out: Array,
 ) -> None:
-    """`rows` and `columns` are (positions in a block, n, blocks): their sum indexes `values`.
+    """Add the patch costs of the cell rows `start` to `stop` to (block rows, slots, columns) `out`.
 
+    `rows` and `columns` are (positions in a block, n, blocks): their sum indexes `values`.
     `constants` has the degrees of freedom, the exponent, the maximum cost, and each log scale.
     """
-    slot_count, width, factor = out.shape[1], out.shape[2], len(out) // len(labels)
-    size, scale = weights.shape[2] - 1, splat(np.float32(1 / len(rows) ** 2))
+    slot_count, width = out.shape[1], out.shape[2]
+    factor = len(out) // len(labels)  # blocks per cell
+    size = weights.shape[2] - 1  # n, the values in a patch
+    scale = splat(np.float32(1 / len(rows) ** 2))  # averages the patches of a block
     entries = np.empty((slot_count * LANES, 2), np.int64)
     buffer = np.empty((size + 1 + len(entries), LANES), np.float32)
     patches, costs = buffer[: size + 1], buffer[size + 1 :]
@@ -155,7 +165,10 @@ def _add_costs(
     for row in range(start, stop):
         for x in range(0, width, LANES):
             count = _list_classes(labels[row], x, entries)
-            for step in range(factor * len(rows) ** 2 if count > 1 else 0):
+            if count <= 1:  # the best class costs 0
+                continue
+            # Each step is one row of blocks in the cell, and one patch position in those blocks.
+            for step in range(factor * len(rows) ** 2):
                 y, position = row * factor + step % factor, step // factor
                 for i in range(size):
                     top = rows[position // len(rows), i, y]
@@ -170,6 +183,7 @@ def _add_costs(
                     cost = fast_log(_compute_distances(patches, weights, k) + splat(constants[0]))
                     cost = cost * splat(constants[1]) + splat(constants[3 + k])
                     slot_labels = load(labels, (row * slot_count + slot) * width + x)
+                    # The cost is infinite in the lanes whose slot has a class other than k.
                     mismatch = slot_labels - splat(np.float32(k))
                     cost = select_less(zero, mismatch * mismatch, infinite, cost)
                     store(costs, entry * LANES, cost)
@@ -212,13 +226,15 @@ def compute_patch_costs(
     is relative to its best class and at most `max_cost`; a block has the mean of its patches.
     """
     class_count, size, window = models.whiteners.shape[:3]
-    weights = np.zeros((class_count, size + -size % 4, size + 1), np.float32)
+    padded_size = math.ceil(size / 4) * 4  # `_compute_distances` takes 4 rows at once
+    weights = np.zeros((class_count, padded_size, size + 1), np.float32)
     weights[:, :size, :-1] = models.whiteners.reshape(class_count, size, -1)
     weights[:, :size, -1] = -models.centres
     width = values.shape[1] // grid.block_size
     labels = np.full((*slot_to_label.shape[:2], pad_to_lanes(width)), -1, np.float32)
     labels[..., :width] = slot_to_label.repeat(grid.blocks_per_cell, 2)
     out = (FORBIDDEN_COST * (labels < 0)).repeat(grid.blocks_per_cell, 0)
+    # The kernel skips labels of -1, so the permitted slots of an invalid cell keep the cost 0.
     np.copyto(labels[..., :width], -1, where=~is_valid.repeat(grid.blocks_per_cell, 1)[:, None])
     exponent = (degrees_of_freedom + size) / 2
     run_by_size(

@@ -63,13 +63,18 @@ def compute_levels(values: Array, derivative_sigmas: Array, colour_sigma: float)
     levels = np.empty((scale_count + channel_count, height + 2, padded_width + 2), np.float32)
     interiors = levels[:, 1:-1, 1 : width + 1]
     # Each scale is smoothed from the previous one, whose smoothness allows a dilated filter.
-    plane, previous = values[..., 0], 0.0
+    plane, previous_sigma = values[..., 0], 0.0
     for index, sigma in enumerate(derivative_sigmas.tolist()):
-        plane = gaussian_blur(plane, math.sqrt(sigma**2 - previous**2), max(int(previous), 1))
-        interiors[index], previous = plane, sigma
+        dilation = max(int(previous_sigma), 1)
+        plane = gaussian_blur(plane, math.sqrt(sigma**2 - previous_sigma**2), dilation)
+        interiors[index] = plane
+        previous_sigma = sigma
     interiors[scale_count:] = gaussian_blur(values, colour_sigma).transpose(2, 0, 1)
-    levels[:, :, 0], levels[:, :, width + 1 :] = levels[:, :, 2], levels[:, :, width - 1, None]
-    levels[:, 0], levels[:, -1] = levels[:, 2], levels[:, -3]
+    # Mirror about the outermost pixels. The right margin also fills the padding.
+    levels[:, :, 0] = levels[:, :, 2]
+    levels[:, :, width + 1 :] = levels[:, :, width - 1, None]
+    levels[:, 0] = levels[:, 2]
+    levels[:, -1] = levels[:, -3]
     return levels
 
 
@@ -147,7 +152,7 @@ def _compress_derivatives(planes: Array, units: Array, gains: Array) -> None:
         gain, unit = splat(gains[index]), splat(units[min(index, len(units) - 1)])
         for i in range(index * width, (index + 1) * width, LANES):
             value = load(planes, i)
-            if index < len(units):
+            if index < len(units):  # a derivative; min(x, -x) is -|x|
                 value = value / (unit - fast_min(value, -value))
             store(planes, i, gain * value)
 

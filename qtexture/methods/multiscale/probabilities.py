@@ -10,7 +10,7 @@ from .working_image import Grid, compute_block_means
 
 def upsample_map(values: Array, factor: float, shape: tuple[int, ...]) -> Array:
     """Enlarge (h, w, C) `values` by `factor` with linear interpolation, and crop to `shape`."""
-    taps = []
+    taps = []  # the source indices and the weights of the rows, and then those of the columns
     for size, new_size in zip(values.shape, shape, strict=False):
         left, fractions = np.divmod((np.arange(new_size)[:, None] + 0.5) / factor - 0.5, 1)
         taps += [(left + (0, 1)).clip(0, size - 1), np.hstack([1 - fractions, fractions])]
@@ -34,7 +34,7 @@ def compute_probabilities(
     blocks_per_site = len(block_labels) // len(costs)
     site_size = blocks_per_site * grid.block_size
     fractions = compute_block_means(indicators.astype(np.float32), blocks_per_site)
-    sigma = 1 if site_size == 4 else 0.5  # sites: 4 pixels on cells, and little on pixels
+    sigma = 1 if site_size == 4 else 0.5  # in sites: 4 pixels for cells of 4 or 8, 0.5 for pixels
     logits = gaussian_blur(np.float32(label_bonus) * fractions - costs.swapaxes(1, 2), sigma)
     logits /= np.float32(temperature)
     weights = np.exp(logits - logits.max(2, keepdims=True))
@@ -48,8 +48,10 @@ def compute_probabilities(
 def _make_most_probable(probabilities: Array, labels: Array) -> None:
     """Raise each of (N,) `labels` just above the other classes in (N, K) `probabilities`."""
     own = probabilities[np.arange(len(labels)), labels]
-    (pixels,) = np.nonzero(own < 0.501)
-    rows, entries = probabilities[pixels], (np.arange(len(pixels)), labels[pixels])
-    rows[entries] = 0
-    rows[entries] = np.maximum(own[pixels], 1.002 * rows.max(1))
+    (pixels,) = np.nonzero(own < 0.501)  # elsewhere, the label is already the most probable
+    rows = probabilities[pixels]
+    own_entries = np.arange(len(pixels)), labels[pixels]
+    rows[own_entries] = 0
+    max_other = rows.max(1)
+    rows[own_entries] = np.maximum(own[pixels], 1.002 * max_other)
     probabilities[pixels] = rows / rows.sum(1, keepdims=True)

@@ -1,8 +1,10 @@
 """The working image: the input resampled to the working scale, on a grid of cells and blocks."""
 
 import functools
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,10 +72,10 @@ class WorkingImage:
         return WorkingImage(self.values[window].copy(), fractions)
 
     def get_block_means(self, size: int) -> Array:
-        """Return the means of the `size` x `size` blocks of `values`, which are computed once."""
+        """Return the means of the `size` x `size` squares of `values`, which are computed once."""
         if size == 1:
             return self.values
-        step = size if size % 2 else 2
+        step = size if size % 2 else 2  # an even size halves the cached means of half that size
         return self.memoize(
             ("means", size), lambda: compute_block_means(self.get_block_means(size // step), step)
         )
@@ -97,7 +99,10 @@ def _compute_taps(size: int, new_size: int, factor: float) -> tuple[Array, Array
     """
     width = max(factor, 1)
     starts = (np.arange(new_size)[:, None] + 0.5) * factor - width / 2
-    indices = np.floor(starts).astype(int) + np.arange(int(np.ceil(width)) + (factor % 1 > 0))
+    tap_count = math.ceil(width)
+    if factor % 1 > 0:  # the box may start inside a pixel
+        tap_count += 1
+    indices = np.floor(starts).astype(int) + np.arange(tap_count)
     overlaps = np.minimum(indices + 1, starts + width) - np.maximum(indices, starts)
     mirrored = get_mirror_indices(size, 1, max(int(indices.max()) + 1 - size, 0))
     return mirrored[indices + 1], (overlaps.clip(0) / width).astype(np.float32)
@@ -111,7 +116,7 @@ def _resample_boxes(values: Array, shape: list[int], factor: float) -> Array:
 
 
 def compute_block_means(values: Array, size: int) -> Array:
-    """Return the means of the `size` x `size` blocks of (H, W, C) `values`."""
+    """Return the means of the `size` x `size` squares of (H, W, C) `values`."""
     return _resample_boxes(values, [side // size for side in values.shape[:2]], size)
 
 
@@ -120,16 +125,18 @@ def create_working_image(
 ) -> WorkingImage:
     """Transform and resample `window` of a `MaskedImage` or `ImageSource`, a strip at a time."""
     enable_memory_reuse()
-    rows, columns = window = window or get_full_window(source.shape)
-    (height, width), read = get_window_shape(window), getattr(source, "read", None) or source.crop
+    window = window or get_full_window(source.shape)
+    rows, columns = window
+    height, width = get_window_shape(window)
+    read = source.read if hasattr(source, "read") else source.crop
     strip_height = max(_MAX_STRIP_VALUES // (width * source.channel_count * grid.stride), 1)
     strip_height *= grid.stride
     # The last strip takes the remainder, so that it has enough rows to mirror.
     tops = [*range(0, max(height - strip_height, 0) + 1, strip_height), height]
     strips, fractions = [], []
-    for top, bottom in zip(tops, tops[1:], strict=False):
+    for top, bottom in pairwise(tops):
         strip: MaskedImage = read((slice(rows.start + top, rows.start + bottom), columns))
-        shape = [-(-side // grid.stride) * grid.period for side in strip.shape]
+        shape = [math.ceil(side / grid.stride) * grid.period for side in strip.shape]
         strips.append(_resample_boxes(transform_channels(strip, transform), shape, grid.factor))
         mask = None if strip.valid_mask is None else strip.valid_mask[..., None].astype(np.float32)
         fractions.append(None if mask is None else _resample_boxes(mask, shape, grid.factor))
@@ -138,8 +145,8 @@ def create_working_image(
         return WorkingImage(values, None)
     valid_fractions = np.concatenate(
         [
-            np.ones_like(s[..., :1]) if f is None else f
-            for s, f in zip(strips, fractions, strict=True)
+            np.ones_like(strip_values[..., :1]) if fraction is None else fraction
+            for strip_values, fraction in zip(strips, fractions, strict=True)
         ]
     )
     if valid_fractions.any():

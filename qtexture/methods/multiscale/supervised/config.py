@@ -17,7 +17,7 @@ class MarkerConfig:
     surroundings_distance: float = 24  # at which the class around a marker is estimated
     thinness_range: tuple[float, float] = (0.3, 0.8)  # over which their weight rises from 0 to 1
     min_neighbour_contrast: float = 0.6  # relative to the class's contrast with its surroundings
-    cell_neighbour_weight: float = 0.5  # a cell may hold both a marker and its neighbour
+    cell_neighbour_weight: float = 0.5  # a cell may contain both a marker and its neighbour
 
     # Cell features
     sample_step: int = 2  # pixels between filter responses; with 4, a flipped copy differs more
@@ -56,14 +56,14 @@ class MarkerConfig:
     max_compact_error: float = 0.5  # with a higher left-out error, smoothing would erase markers
     cell_penalty: float = 4.0  # at full compactness
     min_component_cells: float = 0.5  # on pixels, a smaller component needs a wide margin
-    path_decay: float = 0.9  # for each block; 0.9 ** 64 is 0.001 at a halo
+    path_decay: float = 0.9  # for each block; 0.001 of a cost remains after a halo of 64 blocks
 
     # Probabilities
     temperatures: tuple[float, float] = (0.17, 0.3)  # at left-out error rates of 0 and 1
     label_bonus: float = 0.2  # at full compactness
 
     # Masks
-    min_mask_coverage: float = 0.25  # markers that cover this fraction also tell the class areas
+    min_mask_coverage: float = 0.25  # markers that cover this fraction also set the class areas
     area_tolerance: float = 0.03
 
 

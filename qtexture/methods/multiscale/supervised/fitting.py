@@ -36,6 +36,7 @@ class _LazyDecodings(Sequence[Decoding]):
         return self._count
 
     def __getitem__(self, index: Any) -> Any:
+        # Indexing a range resolves a negative `index`, and raises the IndexError that ends a loop.
         return self._decode(range(self._count)[index])
 
 
@@ -67,12 +68,14 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
         else:
             pixel_classifier = PixelClassifier(space.embedding, expansion)
 
-    pixel_weight, context = mixture.pixel_weight, get_context_factor(training) ** 2
-    compactness = 0.0
+    pixel_weight = mixture.pixel_weight
+    context_area = get_context_factor(training) ** 2
+    compactness = 0.0  # 0 to 1: how far the classes form large regions, which allow more smoothing
     if mixture.error_rate < config.max_compact_error:
         compactness = float(np.interp(mixture.persistence, config.compactness_range, (0, 1)))
-        compactness *= context * mixture.samples.reliability * (1 - pixel_weight)
-    penalty = context * float(np.interp(pixel_weight, (0, 1), config.penalties)) * (1 + compactness)
+        compactness *= context_area * mixture.samples.reliability * (1 - pixel_weight)
+    base_penalty = float(np.interp(pixel_weight, (0, 1), config.penalties))
+    penalty = context_area * base_penalty * (1 + compactness)
     patch_weight = float(np.interp(pixel_weight, (0, 1), config.patch_weights))
     if cell_classifier is None:
         patch_models, patch_weight = None, 1
@@ -80,8 +83,8 @@ def _create_model(training: TrainingSet, mixture: Mixture, config: MarkerConfig)
         patch_models = _fit_patches(training, mixture, 1, config)
         patch_weight /= get_lighting_factor(training) ** 2  # these patches are absolute colours
     else:
-        # A patch across a border fits the more varied class, so only compact classes have large
-        # ones, and only in grey, where small ones tell too little.
+        # A large patch across a border favours the class of higher variance. So the window is 4
+        # only for compact classes in a grey image, where 2 x 2 patches discriminate poorly.
         window = 4 if training.channel_count == 1 and compactness > 0.5 else 2
         patch_models = _fit_patches(training, mixture, window, config)
         patch_weight *= 1 + compactness
@@ -131,7 +134,8 @@ def _fit_patches(
     moments = np.array([each.T @ each for each in members])
     space = mixture.regressions[0].space
     if isinstance(space, CellSpace) and not space.is_directed:
-        # A flip or a quarter turn permutes the entries of a patch.
+        # Sum the moments over the 8 flips and quarter turns. Each permutes the entries of a patch,
+        # and leaves the constant 1 at the last index.
         indices = np.arange(vectors.shape[1] - 1).reshape(window, window, -1)
         turns = [np.rot90(each, count) for each in (indices, indices[::-1]) for count in range(4)]
         orders = [np.append(each, indices.size) for each in turns]
@@ -155,23 +159,27 @@ def _match_areas(
     markers: list[Markers],
     config: MarkerConfig,
 ) -> Array:
-    """Return the (K,) cost offsets that give each class as many marked pixels as it has markers."""
-    images, class_count, size = training.images, model.class_count, model.grid.block_size
+    """Return the (K,) cost offsets that equate each class's predicted and marked pixel counts.
+
+    Only marked pixels are counted, in the `_MAX_AREA_IMAGES` images that have the most.
+    """
+    images, class_count, block_size = training.images, model.class_count, model.grid.block_size
     indices = np.argsort([-len(each.labels) for each in markers], stable=True)[:_MAX_AREA_IMAGES]
     costs = {
         index: model.compute_costs(images[index], _compute_cell_costs(model, mixture, index))
         for index in indices
     }
-    expected = sum(np.bincount(markers[index].labels, None, class_count) for index in indices)
+    expected = sum(np.bincount(markers[index].labels, minlength=class_count) for index in indices)
 
     def measure_errors(offsets: Array) -> Array:
         found = np.zeros(class_count)
         for index in indices:
             shifted = costs[index] + offsets[:, None].astype(np.float32)
-            image, (rows, columns, _) = images[index], markers[index]
+            image = images[index]
+            rows, columns, _ = markers[index]
             blocks = decode_costs(image, model.grid, shifted, model.patch_models, model.decoder)
-            labels = upsample_labels(*blocks, size, image.values.shape[:2])
-            found += np.bincount(labels[rows, columns], None, class_count)
+            labels = upsample_labels(*blocks, block_size, image.values.shape[:2])
+            found += np.bincount(labels[rows, columns], minlength=class_count)
         return np.where(expected > 0, np.log((found + _AREA_FLOOR) / (expected + _AREA_FLOOR)), 0)
 
     # Each class has its own step size, which halves when its error changes sign.
@@ -184,7 +192,8 @@ def _match_areas(
             break
         steps *= np.where(errors * previous_errors < 0, 0.5, 1.25)
         offsets = offsets + steps * errors.clip(-1, 1)
-    return min(trials, key=lambda trial: trial[0])[1]
+    _, best_offsets = min(trials, key=lambda trial: trial[0])
+    return best_offsets
 
 
 def predict_left_out(
@@ -208,7 +217,8 @@ def predict_left_out(
         fold_map[markers[index].rows, markers[index].columns] = folds[index]
         return fold_map[rows, columns]
 
-    # A neighbour leaves with its marker, and a uniform sample with the marker that it lies on.
+    # A neighbour is in the fold of its marked sample. Any other sample is in the fold of the
+    # marker at its pixel, or -1 without one.
     sample_folds = gather_points(read_folds, samples.points)
     marked_folds = np.concatenate(folds)[samples.marker_indices]
     sample_folds[samples.marked] = sample_folds[samples.neighbours] = marked_folds
@@ -224,6 +234,7 @@ def predict_left_out(
             members = np.flatnonzero(folds[index] == fold)
             for start in range(0, len(members), _CHUNK_SIZE):
                 chunk = members[start : start + _CHUNK_SIZE]
+                # `evaluate` takes (H, d, W) planes, so the chunk is passed as one row.
                 costs = sum(
                     expansion.evaluate(read(index, rows[chunk], columns[chunk]).T[None])[0]
                     for read, expansion in refits

@@ -63,14 +63,14 @@ class _Term(NamedTuple):
 
     space: CellSpace | PixelSpace
     mixing: Array
-    landmark_count: int  # for few markers
+    landmark_count: int  # before `scale_count`
 
 
 class _ColourEvidence(NamedTuple):
-    """What the colours of the samples tell about the classes. All values are 0 to 1."""
+    """Properties of the classes, estimated from the samples' colours. All values are 0 to 1."""
 
     thinness: Array  # (K,)
-    separability: float  # how well the colour of one pixel tells its class
+    separability: float  # how well the colour of one pixel predicts its class
     neighbour_weights: Array  # (M,): as negative samples, relative to their marked samples
 
 
@@ -81,6 +81,7 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     terms, pixel_weight, error_rate = _choose_terms(training, samples, evidence, config)
 
     # The first fit uses only the marked samples, and estimates the classes of the others.
+    # A sample with the label -1 gets the last class as its target, but has weight 0.
     targets = np.eye(samples.class_count, dtype=np.float32)[samples.marker_labels]
     weights = np.zeros(len(targets))
     weights[samples.marked] = samples.weights
@@ -97,7 +98,8 @@ def fit_mixture(training: TrainingSet, markers: list[Markers], config: MarkerCon
     surroundings = scores[samples.surroundings] + prior_scores
     persistence = float(samples.weights @ (surroundings.argmax(1) == samples.labels))
 
-    # If colour tells the classes, their borders lie halfway, with no need of further evidence.
+    # If colour separates the classes, the first fit already puts each border halfway between their
+    # colours. Otherwise, refit with estimated targets for the neighbours and uniform samples.
     ambiguity = 1 - evidence.separability
     if pixel_weight > 0 and ambiguity > 0:
         targets = _complete_targets(samples, targets, surroundings, fractions)
@@ -140,12 +142,13 @@ def _examine_colours(
 def _choose_terms(
     training: TrainingSet, samples: Samples, evidence: _ColourEvidence, config: MarkerConfig
 ) -> tuple[list[_Term], float, float]:
-    """Return the regressions to fit, the weight of that on pixels, and the least left-out error.
+    """Return the regressions to fit, the pixel regression's weight, and the least left-out error.
 
     Wide classes need only cells. Thin ones on one background need only pixels, if those recognize
     left-out markers.
     """
     identity = np.eye(samples.class_count, dtype=np.float32)
+    # 0 to 1: how much a class depends on single pixels, rather than on the texture around them
     locality = max(float(evidence.thinness.max()), evidence.separability)
     if locality < config.min_locality:
         cells = fit_cell_space(training, samples, config)
@@ -160,15 +163,15 @@ def _choose_terms(
     cells = fit_cell_space(training, samples, config)
     error = min(error, measure_left_out_error(cells.features, samples))
     # Lighting varies between images, and the cell features depend more on it. But the more
-    # classes there are, the fewer of them the pixel features tell apart.
-    cell_share = get_lighting_factor(training) ** (-4 * locality / max(samples.class_count, 2))
+    # classes there are, the fewer of them the pixel features separate.
+    cell_gain = get_lighting_factor(training) ** (-4 * locality / max(samples.class_count, 2))
     weight = locality * config.pixel_weight
-    cell_mixing = cell_share * (identity - weight * _merge_wide_classes(evidence, config))
+    cell_mixing = cell_gain * (identity - weight * _merge_wide_classes(evidence, config))
     terms = [
         _Term(cells, cell_mixing, config.cell_landmark_count),
         _Term(pixels, identity - cell_mixing, config.cell_landmark_count // 2),
     ]
-    return terms, 1 - cell_share * (1 - weight), error
+    return terms, 1 - cell_gain * (1 - weight), error
 
 
 def _merge_wide_classes(evidence: _ColourEvidence, config: MarkerConfig) -> Array:
@@ -190,7 +193,8 @@ def _complete_targets(
     A neighbour gets the best class of the (M, K) scores `surroundings` other than its marker's. A
     uniform sample gets the class `fractions`, so that common features do not go to a rare class.
     """
-    other_labels = np.where(targets[samples.marked], -np.inf, surroundings).argmax(1)
+    own_class_indicators = targets[samples.marked]
+    other_labels = np.where(own_class_indicators, -np.inf, surroundings).argmax(1)
     estimates = targets.copy()
     estimates[samples.neighbours] = other_labels[:, None] == np.arange(samples.class_count)
     estimates[samples.uniform] = fractions

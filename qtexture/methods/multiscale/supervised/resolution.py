@@ -40,15 +40,18 @@ def limit_factor(
     indices = np.cumsum([len(each.markers) for each in inputs]).searchsorted(chosen, "right")
     offsets = draw_offsets(len(chosen), config.neighbour_distances)
     # (2, 1 + candidates, N): each marker, and its neighbour at each factor
-    positions = points[chosen, :2].T[:, None] + offsets[:, None] * np.append(0, candidates)[:, None]
+    offset_factors = np.append(0, candidates)[:, None]
+    positions = points[chosen, :2].T[:, None] + offsets[:, None] * offset_factors
 
     colours = np.empty((*positions.shape[1:], inputs[0].transform.matrix.shape[1]), np.float32)
+    # Each key is (input index, tile row, tile column), and each tile is read once.
     keys = np.column_stack([indices, points[chosen, :2] // _TILE_SIZE])
     for key in np.unique(keys, axis=0):
         is_member = (keys == key).all(1)
-        colours[:, is_member] = _read_colours(inputs[key[0]], *positions[:, :, is_member])
+        rows, columns = positions[:, :, is_member]
+        colours[:, is_member] = _read_colours(inputs[key[0]], rows, columns)
     for candidate, neighbours in zip(candidates, colours[1:], strict=True):
-        thinness = measure_contrast(colours[0] - neighbours, labels[chosen])[0]
+        thinness, _ = measure_contrast(colours[0] - neighbours, labels[chosen])
         if thinness.max() > np.mean(config.thinness_range):
             return float(candidate)
     return factor

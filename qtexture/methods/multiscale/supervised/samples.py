@@ -13,7 +13,7 @@ from ....stages.morphology import absorb_small_components
 from ..working_image import WorkingImage
 from .config import MarkerConfig
 
-_CELL_SIZE = 4  # pixels; markers in adjacent cells belong to one component
+_BIN_SIZE = 4  # working pixels; markers in adjacent square bins belong to one component
 _MIN_CLASS_SAMPLES = 8
 _MAX_LANDMARK_FACTOR = 4  # by which many classes may raise the number of landmarks
 _SPLIT_COUNT = 4  # groups into which a component is split if it is most of its class
@@ -70,21 +70,21 @@ class Samples(NamedTuple):
 
     @property
     def reliability(self) -> float:
-        """1, or less if a class has too few marked samples to tell its extent."""
+        """1, or less if a class has too few marked samples to estimate its extent."""
         return min(int(np.bincount(self.labels).min()) / _MIN_CLASS_SAMPLES, 1)
 
     def select_landmarks(self, count: int) -> Array:
         """Return about `count` marked samples, equally many of each class, spread by weight."""
-        affordable = max(_MAX_LANDMARK_FACTOR * count // self.class_count, 1)
-        min_per_class = min(affordable, _MIN_CLASS_SAMPLES)
+        max_per_class = max(_MAX_LANDMARK_FACTOR * count // self.class_count, 1)
+        min_per_class = min(max_per_class, _MIN_CLASS_SAMPLES)
         count = max(count // self.class_count, min_per_class) * self.class_count
         order = np.lexsort((self.groups, self.labels))
         ranks = self.weights[order].cumsum().searchsorted((np.arange(count) + 0.5) / count)
-        return np.bincount(order[ranks]).nonzero()[0]
+        return np.flatnonzero(np.bincount(order[ranks]))  # sorted, without duplicates
 
 
 def scale_count(count: int, markers: list[Markers], config: MarkerConfig) -> int:
-    """Return a `count` of samples or landmarks, raised in proportion to many `markers`."""
+    """Scale `count` in proportion to the number of `markers`, within `marker_count_range`."""
     minimum, maximum = config.marker_count_range
     marker_count = sum(len(each.labels) for each in markers)
     return count * min(max(marker_count, minimum), maximum) // minimum
@@ -93,7 +93,7 @@ def scale_count(count: int, markers: list[Markers], config: MarkerConfig) -> int
 def gather_points(read: Reader, points: Array) -> Array:
     """Return `read(image index, rows, columns)` for all (3, N) `points`, along the first axis."""
     indices, rows, columns = points
-    if not indices.any():
+    if not indices.any():  # all points are in the first image
         return read(0, rows, columns)
     order = np.argsort(indices, stable=True)
     parts = np.split(order, np.flatnonzero(np.diff(indices[order])) + 1)
@@ -112,9 +112,11 @@ def draw_samples(
     indices = np.cumsum([len(each.labels) for each in markers]).searchsorted(chosen, "right")
     marked = np.array([indices, rows[chosen], columns[chosen]])
 
+    # The largest (image index, row, column) of each image, to which shifted points are clipped
     last_points = np.array([(len(images), *image.values.shape[:2]) for image in images]) - 1
+    surroundings_distances = config.surroundings_distance, config.surroundings_distance
     parts = [marked]
-    for distances in config.neighbour_distances, (config.surroundings_distance,) * 2:
+    for distances in config.neighbour_distances, surroundings_distances:
         shifted = marked.copy()
         shifted[1:] += draw_offsets(len(chosen), distances)
         parts.append(np.minimum(np.maximum(shifted, 0), last_points[indices].T))
@@ -127,10 +129,11 @@ def draw_samples(
 
     def read_components(index: int, rows: Array, columns: Array) -> Array:
         each, shape = markers[index], images[index].values.shape[:2]
-        cells = np.full([side // _CELL_SIZE for side in shape], -1, np.int32)
-        cells[each.rows // _CELL_SIZE, each.columns // _CELL_SIZE] = each.labels
-        components = absorb_small_components(cells, 0)[rows // _CELL_SIZE, columns // _CELL_SIZE]
-        return components + np.int64(index << 32)
+        bin_labels = np.full([side // _BIN_SIZE for side in shape], -1, np.int32)
+        bin_labels[each.rows // _BIN_SIZE, each.columns // _BIN_SIZE] = each.labels
+        components = absorb_small_components(bin_labels, 0)  # with size 0, it only numbers them
+        image_offset = np.int64(index << 32)  # makes the numbers unique across images
+        return components[rows // _BIN_SIZE, columns // _BIN_SIZE] + image_offset
 
     groups, weights = group_samples(labels, gather_points(read_components, marked))
     marker_labels = gather_points(read_labels, points)
@@ -143,9 +146,11 @@ def select_evenly(labels: Array, count: int) -> Array:
     order, sizes = labels.astype(np.uint16).argsort(stable=True), np.bincount(labels)
     quotas = np.minimum(sizes, max(count // len(sizes), _MIN_CLASS_SAMPLES))
     classes = np.arange(len(sizes)).repeat(quotas)
-    ranks = np.arange(len(classes)) - (quotas.cumsum() - quotas)[classes]
+    output_starts = quotas.cumsum() - quotas  # of each class
+    input_starts = sizes.cumsum() - sizes  # of each class in `order`
+    ranks = np.arange(len(classes)) - output_starts[classes]
     positions = (ranks + 0.5) * (sizes / quotas)[classes]
-    return order[(sizes.cumsum() - sizes)[classes] + positions.astype(int)]
+    return order[input_starts[classes] + positions.astype(int)]
 
 
 def group_samples(labels: Array, components: Array) -> tuple[Array, Array]:
@@ -156,11 +161,12 @@ def group_samples(labels: Array, components: Array) -> tuple[Array, Array]:
     """
     _, indices, sizes = np.unique(components, return_inverse=True, return_counts=True)
     sizes, class_sizes = sizes[indices], np.bincount(labels)[labels]
-    ranks = np.arange(len(labels)) - labels.searchsorted(labels)
+    ranks = np.arange(len(labels)) - labels.searchsorted(labels)  # within the class
     parts = np.where(sizes > 0.75 * class_sizes, ranks * _SPLIT_COUNT // class_sizes, 0)
     weights = sizes**-0.5
     totals = np.bincount(labels, weights)
-    return indices * _SPLIT_COUNT + parts, weights / (totals[labels] * len(totals))
+    groups = indices * _SPLIT_COUNT + parts  # one number for each (component, part)
+    return groups, weights / (totals[labels] * len(totals))
 
 
 @functools.lru_cache(maxsize=8)
@@ -183,14 +189,15 @@ def draw_offsets(count: int, distances: tuple[float, float]) -> Array:
 def _draw_uniform(images: list[WorkingImage], count: int) -> Array:
     """Return (3, `count`) pixels: one from each of `count` equal parts of the valid area."""
     jitter = _draw_fractions(count)
-    weights = [image.get_cell_weights(_CELL_SIZE) for image in images]
+    weights = [image.get_cell_weights(_BIN_SIZE) for image in images]
     areas = np.concatenate(weights, axis=None).cumsum(dtype=float)
     sites = areas.searchsorted((np.arange(count) + jitter[0]) * (areas[-1] / count), "right")
     starts = np.cumsum([0, *(each.size for each in weights)])
     indices = starts.searchsorted(sites, "right") - 1
     widths = np.array([each.shape[1] for each in weights])
-    cells = np.divmod(sites - starts[indices], widths[indices])
-    return np.array([indices, *((cells + jitter[1:]) * _CELL_SIZE)], int)
+    bin_positions = np.divmod(sites - starts[indices], widths[indices])
+    rows, columns = (bin_positions + jitter[1:]) * _BIN_SIZE
+    return np.array([indices, rows, columns], int)
 
 
 @nonallocating

@@ -44,7 +44,10 @@ class PixelSpace(NamedTuple):
 def _sum_missed_weights(
     distances: Array, step: int, labels: Array, groups: Array, weights: Array
 ) -> float:
-    """`distances` is (M, M / `step`): from each sample to every `step`th one."""
+    """Sum the `weights` of samples whose nearest neighbour in another group has another label.
+
+    `distances` is (M, M / `step`): from each sample to every `step`th one.
+    """
     total = 0.0
     for sample in range(len(distances)):
         min_distance, label, group = np.float32(np.inf), labels[sample], groups[sample]
@@ -64,7 +67,8 @@ def measure_left_out_error(features: Array, samples: Samples) -> float:
     step = _CANDIDATE_STEP if samples.reliability == 1 else 1
     points, labels = features[samples.marked], samples.labels
     distances = compute_squared_distances(points, points[::step])
-    weights = samples.weights * (np.bincount(labels) > 1)[labels]  # one pixel cannot be left out
+    can_leave_out = np.bincount(labels) > 1  # for each class
+    weights = samples.weights * can_leave_out[labels]
     return _sum_missed_weights(distances, step, labels, samples.groups, weights)
 
 
@@ -81,7 +85,7 @@ def get_lighting_factor(training: TrainingSet) -> float:
 def get_context_factor(training: TrainingSet) -> float:
     """Return the factor of smoothing lengths, which is below 1 for an enlarged spectral image.
 
-    With many bands one pixel tells its class, so enlarging must not widen the context.
+    With many bands one pixel determines its class, so enlarging must not widen the context.
     """
     return min(training.fine_grid.factor, 1) if training.channel_count > 3 else 1
 
@@ -90,19 +94,24 @@ def fit_pixel_space(
     training: TrainingSet, samples: Samples, separability: float, config: MarkerConfig
 ) -> PixelSpace:
     """Standardize the pixel features. Colour counts more if it separates the classes."""
-    sigmas = np.array(config.derivative_sigmas, float), config.colour_sigma
+    derivative_sigmas = np.array(config.derivative_sigmas, float)
 
     def read_derivatives(index: int, rows: Array, columns: Array) -> Array:
-        levels = get_levels(training.images[index], *sigmas)
-        return sample_derivatives(levels, len(config.derivative_sigmas), rows, columns)
+        levels = get_levels(training.images[index], derivative_sigmas, config.colour_sigma)
+        return sample_derivatives(levels, len(derivative_sigmas), rows, columns)
 
     # Lighting varies between images, so a model of several relies less on absolute colour.
     colour_reliance = separability / len(training.images) ** 2
     colour_weight = float(np.interp(colour_reliance, (0, 1), config.pixel_colour_weights))
-    colour_weight *= (samples.class_count / 2) ** (colour_reliance / 2)  # many colours lie closer
+    # With more classes, their colours lie closer together.
+    colour_weight *= (samples.class_count / 2) ** (colour_reliance / 2)
     derivatives = gather_points(read_derivatives, samples.points)
     embedding = fit_pixel_embedding(
-        derivatives[samples.uniform], *sigmas, colour_weight, config.noise
+        derivatives[samples.uniform],
+        derivative_sigmas,
+        config.colour_sigma,
+        colour_weight,
+        config.noise,
     )
     return PixelSpace(
         embedding,
@@ -131,7 +140,7 @@ def fit_cell_space(training: TrainingSet, samples: Samples, config: MarkerConfig
     if is_directed:
         projection = np.eye(len(projection), dtype=np.float32)
 
-    # The energies of a few cells are noisier than their colours.
+    # With few marked samples, energies are noisier than colours: up to triple the colour weight.
     colour_weight = config.cell_colour_weight * (3 - 2 * samples.reliability)
     colour_weight /= get_lighting_factor(training)
     embedding = _fit_cell_embedding(training, projection, colour_weight, config)
@@ -164,11 +173,17 @@ def _fit_cell_embedding(
     axes = projection @ (gains[:, None] * axes[:, strongest]) / np.sqrt(2 * total_variance)
     axes = axes.astype(np.float32)
 
+    # The mean distance between horizontally adjacent cells, in every fifth row
     differences = sample_sites(
         [np.diff(each[::5] @ axes, axis=1) for each in features],
         [each[::5, 1:] for each in weights],
         _CELL_SAMPLE_COUNT,
     )
     distance = float(np.linalg.norm(differences, axis=1).sum()) / max(len(differences), 1)
-    lengths = config.cell_sigma * factor, config.pooling_length * factor
-    return Embedding(mean, axes, *lengths, max(distance, 0.01))
+    return Embedding(
+        mean,
+        axes,
+        sigma=config.cell_sigma * factor,
+        pooling_length=config.pooling_length * factor,
+        mean_adjacent_distance=max(distance, 0.01),
+    )
