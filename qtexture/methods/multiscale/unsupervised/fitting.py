@@ -69,7 +69,8 @@ def find_classes(
     if regions.merges.count_classes(bounds.detail, config) > 1:
         proposals.append(regions)
     is_varied = measure_spread(samples, config) * bounds.detail > config.appearance_noise
-    if is_varied or (bounds.minimum > 1 and not proposals):
+    max_count = max((proposal.cut(bounds).class_count for proposal in proposals), default=1)
+    if is_varied or max_count < bounds.minimum:
         proposals += [PixelClusters(samples, config), CellClusters(cells, samples, config)]
     return select_best(proposals, samples, bounds, config)
 
@@ -96,11 +97,14 @@ def select_best(
     def score_proposal(proposal: Proposal) -> float:
         return score_partition(samples, proposal.cut(natural_bounds), config)
 
+    best, best_count = None, 1
     for proposal in sorted(proposals, key=score_proposal, reverse=True):
         partition = proposal.cut(bounds)
-        if partition.class_count >= max(bounds.minimum, 2):
-            return partition
-    return None
+        if partition.class_count > best_count:
+            best, best_count = partition, partition.class_count
+        if best and best_count >= bounds.minimum:
+            break
+    return best
 
 
 def has_sharp_classes(training: TrainingSet) -> bool:
