@@ -184,7 +184,7 @@ def _get_save_options(
 def write_table(path: PathLike, table: DataFrame, force: bool = False) -> None:
     """Write a CSV file whose text stays text in a spreadsheet, with floats to 10 digits."""
     check_replaceable(path, "objects" if "object" in table else "table", force)
-    table = table.map(_format_value, na_action="ignore")
+    table = table.map(_format_value, na_action="ignore").rename(columns=_format_value)
     text = table.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     encoding = "ascii" if text.isascii() else "utf-8-sig"  # Excel needs the byte-order mark
     with atomic_write(path) as temporary:

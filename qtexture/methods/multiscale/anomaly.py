@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.arrays import Array
-from ...stages.kmeans import assign_clusters, kmeans
+from ...stages.kmeans import assign_clusters, partition_by_farthest_points
+from ...stages.moments import compute_class_means
 from ...stages.morphology import relabel_sequential
 from .discriminants import regularize_covariance
 from .features import compute_log_features, sample_sites
@@ -13,6 +14,7 @@ from .features import compute_log_features, sample_sites
 _SAMPLE_COUNT = 4000  # cells
 _MAX_PROTOTYPE_COUNT = 64
 _SAMPLES_PER_PROTOTYPE = 64
+_KMEANS_STEPS = 2
 _SMOOTHING_PIXELS = 4.8  # the standard deviation of the support, in working pixels
 _MIN_SPREAD = 0.1  # of a log feature; a smaller standard deviation is an artefact
 _SHRINKAGE = 0.015  # of the covariance, toward its diagonal
@@ -74,10 +76,12 @@ def fit_anomaly_model(
     samples = sample_sites(maps, weights, _SAMPLE_COUNT)
     standardized = (samples - samples.mean(0)) / np.hypot(samples.std(0), _MIN_SPREAD)
     count = min(_MAX_PROTOTYPE_COUNT, len(samples) // _SAMPLES_PER_PROTOTYPE + 1)
-    centroids = kmeans(standardized, count, np.random.default_rng(0), iterations=5)
-    nearest = relabel_sequential(assign_clusters(standardized, centroids))
-    members = (np.arange(nearest.max() + 1)[:, None] == nearest).astype(np.float32)
-    prototypes = members @ samples / members.sum(1, keepdims=True)
+    # Farthest points give a rare texture its own prototypes, and k-means then evens their sizes.
+    nearest = relabel_sequential(partition_by_farthest_points(standardized, count))
+    for _ in range(_KMEANS_STEPS):
+        centroids = compute_class_means(standardized, nearest)
+        nearest = relabel_sequential(assign_clusters(standardized, centroids))
+    prototypes = compute_class_means(samples, nearest)
 
     residuals = samples - prototypes[nearest]
     covariance = residuals.T @ residuals / len(samples)

@@ -1,7 +1,7 @@
 """A fitted class model, and the maps that it predicts for a working image."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -119,7 +119,7 @@ class Fit(NamedTuple):
 
     model: ClassModel
     decodings: Sequence[Decoding]
-    training_labels: list[Array] | None = None
+    get_training_labels: Callable[[int], Array] | None = None  # of one training image
 
 
 def predict(

@@ -22,7 +22,10 @@ class MergeRule(NamedTuple):
 
 @dataclass(frozen=True)
 class Config:
-    """Intensities are relative to the image's robust range, and lengths are in working pixels."""
+    """Intensities are relative to the image's robust range, and lengths are in working pixels.
+
+    D(lag) is the mean absolute difference of pixels that are `lag` apart.
+    """
 
     # Working image
     outlier_fraction: float = 0.01  # of the values, at each end of a range
@@ -30,10 +33,10 @@ class Config:
     working_side: int = 512  # to which a large image is reduced, if it loses no detail
     min_working_side: int = 112  # to which a small image is enlarged
     min_spectral_side: int = 320  # the same for more than `max_channels` bands
-    min_detail_ratio: float = 0.58  # of the differences at a lag and at twice it: there is detail
-    max_detail_ratio: float = 0.8  # of those at a lag and at longer ones: it would average away
+    min_detail_ratio: float = 0.58  # of D(lag) / D(2 lag), above which the factor is halved
+    max_detail_ratio: float = 0.8  # of D(lag) / D(longer lag), above which halving continues
     min_probe_contrast: float = 0.25  # relative to the most varied probes; less is blank
-    native_window_count: int = 4  # of `working_side`, whose clear classes prevent a reduction
+    native_window_count: int = 4  # of `working_side`, whose sharp classes prevent a reduction
     sample_count: int = 1000  # from which a statistic is estimated
     scored_sample_count: int = 8000  # pixels that are clustered and scored; at most one in eight
 
@@ -98,7 +101,7 @@ class Config:
     min_feature_spread: float = 0.15  # a smaller standard deviation is an artefact
     shrinkage: float = 0.015  # of covariances
     patch_side: int = 2
-    grey_patch_side: int = 4  # larger, as small patches of one channel tell too little
+    grey_patch_side: int = 4  # larger, as small grey patches discriminate poorly
     class_patch_count: int = 500
     region_patch_count: int = 120
     region_penalty: float = 6  # of a change of region between cells, in the over-segmentation

@@ -44,7 +44,7 @@ def _compute_block_penalties(
     image: WorkingImage, grid: Grid, parameters: DecoderParameters
 ) -> Array:
     """Return the (H, 4, W) penalties of a label change between the blocks of `image`."""
-    colours, penalty = image.get_block_means(grid.block_size), parameters.block_penalty
+    colours, penalty = image.get_box_means(grid.block_size), parameters.block_penalty
     if parameters.edge_radius == 0:
         return _fill_penalties(colours.shape, penalty)
     return compute_edge_penalties(
@@ -111,7 +111,7 @@ def decode_costs(
     if len(costs) == len(image.values):  # the costs are on pixels
         return _decode_pixels(image, grid, costs, patch_models, parameters)
     assert patch_models is not None
-    weighted = costs * image.get_cell_weights(grid.cell_size)[:, None]
+    weighted = costs * image.get_box_weights(grid.cell_size)[:, None]
     cells = label_cells(
         weighted if parameters.cell_penalty else costs,
         parameters.cell_penalty,
@@ -130,7 +130,7 @@ def _decode_pixels(
 ) -> BlockLabels:
     """Label each pixel with any class."""
     if patch_models is not None:
-        is_valid = image.get_cell_weights(grid.cell_size) > 0
+        is_valid = image.get_box_weights(grid.cell_size) > 0
         # Slot k of every cell has class k.
         slot_to_label = np.indices((len(is_valid), costs.shape[1], is_valid.shape[1]))[1]
         costs = np.float32(parameters.class_cost_weight) * costs
@@ -183,7 +183,7 @@ def decode_blocks(
         image.values,
         patch_models,
         slot_to_label,
-        image.get_cell_weights(grid.cell_size) > 0,
+        image.get_box_weights(grid.cell_size) > 0,
         grid,
         parameters.degrees_of_freedom,
         parameters.max_patch_cost,

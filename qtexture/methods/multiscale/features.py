@@ -142,14 +142,14 @@ def compute_cell_statistics(
     The square root limits the influence of one strong edge. Both parts are linear in the pixels
     that they pool, so they can be averaged further.
     """
-    colours = image.get_block_means(cell_size)
+    colours = image.get_box_means(cell_size)
     first = channel_count = colours.shape[2]
     out = np.empty((*colours.shape[:2], first + sum(map(len, bank))), np.float32)
     out[..., :first] = colours
     for index, filters in enumerate(bank):
         if len(filters) == 0:
             continue
-        level, window = image.get_block_means(2**index), filters.shape[1]
+        level, window = image.get_box_means(2**index), filters.shape[1]
         height, width = level.shape[:2]
         rows = get_mirror_indices(height, window // 2, (window - 1) // 2)
         columns = get_mirror_indices(width, window // 2, window // 2 + stride * _STRIP_WIDTH)

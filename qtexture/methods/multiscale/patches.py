@@ -63,7 +63,7 @@ def compute_patch_moments(
     exceed `count` or a tenth of its cells by at least 8. Otherwise they come from all its cells.
     """
     size = len(image.values) // len(labels)
-    is_inside = is_inside & (image.get_cell_weights(size) > 0)
+    is_inside = is_inside & (image.get_box_weights(size) > 0)
     # The key of a cell of class k is 2 k if it is inside, and otherwise 2 k + 1.
     keys = (2 * labels + ~is_inside).astype(np.uint16).ravel()  # 16 bits sort in linear time
     order = np.argsort(keys, kind="stable")

@@ -94,7 +94,7 @@ class FitResult(NamedTuple):
         with limit_blas_threads():
             anomaly = fit_anomaly_model(
                 [get_cell_statistics(image, classes.bank, classes.grid) for image in images],
-                [image.get_cell_weights(classes.grid.cell_size) for image in images],
+                [image.get_box_weights(classes.grid.cell_size) for image in images],
                 images[0].values.shape[2],
                 classes.grid.cell_size,
                 classes.energy_floor,
@@ -132,8 +132,9 @@ def _fit_to_markers(examples: list[Example], data: TrainingData, options: FitOpt
     fit = fit_supervised(data.training, markers)
     entries = []
     for example in examples:
-        is_class = np.isin(example.markers[:, 2], numbers)  # False if all its markers are masked
-        entries.append((example.get_marker_digests()[is_class], example.markers[is_class, 2]))
+        # A class whose markers are all masked is not in `numbers`.
+        is_fitted = np.isin(example.markers[:, 2], numbers)
+        entries.append((example.get_marker_digests()[is_fitted], example.markers[is_fitted, 2]))
     return _assemble_result(fit, data, options, numbers, create_overrides(entries))
 
 
@@ -177,6 +178,7 @@ def _fit_without_markers(data: TrainingData, options: FitOptions) -> FitResult:
         overrides = _restore_classes(result, indices[areas == 0])
         result = result._replace(model=result.model._replace(overrides=overrides))
         areas = _measure_areas(result)
+    # Until here, the number of a class is its index + 1.
     numbers, overrides = rank_by_area(areas), result.model.overrides
     overrides = overrides._replace(numbers=numbers[overrides.numbers - 1])
     return _assemble_result(fit, data, options, numbers, overrides)
@@ -192,15 +194,17 @@ def _measure_areas(result: FitResult) -> Array:
     areas = np.zeros(class_count)
     for index, (part, image) in enumerate(zip(parts, result.data.training.images, strict=True)):
         labels = result.fit.decodings[index].blocks.labels
-        weights = image.get_cell_weights(result.fit.model.grid.block_size)
+        weights = image.get_box_weights(result.fit.model.grid.block_size)
         areas += part.weight * np.bincount(labels.ravel(), weights.ravel(), class_count)
     return areas
 
 
 def _restore_classes(result: FitResult, class_indices: Array) -> LabelOverrides:
-    """Return overrides that give classes that the decoder lost their pixels in the partition."""
+    """Return overrides that restore the partition's pixels of classes absent after decoding."""
     entries = []
-    for part, blocks in zip(result.data.parts, result.fit.training_labels or (), strict=False):
+    assert result.fit.get_training_labels is not None
+    for index, part in enumerate(result.data.parts):
+        blocks = result.fit.get_training_labels(index)
         points = _find_pixels(part, blocks, result.fit.model.grid.block_size, class_indices)
         entries.append((read_digests(part.example.source, points), points[:, 2] + 1))
     is_empty = not any(len(digests) for digests, _ in entries)

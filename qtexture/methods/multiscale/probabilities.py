@@ -5,7 +5,7 @@ import numpy as np
 from ..._core.arrays import Array
 from ...stages.resizing import resample
 from ...stages.smoothing import gaussian_blur
-from .working_image import Grid, compute_block_means
+from .working_image import Grid, compute_box_means
 
 
 def upsample_map(values: Array, factor: float, shape: tuple[int, ...]) -> Array:
@@ -33,7 +33,7 @@ def compute_probabilities(
     indicators = block_labels[..., None] == np.arange(costs.shape[1])
     blocks_per_site = len(block_labels) // len(costs)
     site_size = blocks_per_site * grid.block_size
-    fractions = compute_block_means(indicators.astype(np.float32), blocks_per_site)
+    fractions = compute_box_means(indicators.astype(np.float32), blocks_per_site)
     sigma = 1 if site_size == 4 else 0.5  # in sites: 4 pixels for cells of 4 or 8, 0.5 for pixels
     logits = gaussian_blur(np.float32(label_bonus) * fractions - costs.swapaxes(1, 2), sigma)
     logits /= np.float32(temperature)

@@ -71,22 +71,22 @@ class WorkingImage:
         fractions = None if self.valid_fractions is None else self.valid_fractions[window]
         return WorkingImage(self.values[window].copy(), fractions)
 
-    def get_block_means(self, size: int) -> Array:
+    def get_box_means(self, size: int) -> Array:
         """Return the means of the `size` x `size` squares of `values`, which are computed once."""
         if size == 1:
             return self.values
         step = size if size % 2 else 2  # an even size halves the cached means of half that size
         return self.memoize(
-            ("means", size), lambda: compute_block_means(self.get_block_means(size // step), step)
+            ("means", size), lambda: compute_box_means(self.get_box_means(size // step), step)
         )
 
-    def get_cell_weights(self, cell_size: int) -> Array:
+    def get_box_weights(self, cell_size: int) -> Array:
         """Return the valid fraction of each cell, (H / cell_size, W / cell_size), computed once."""
 
         def compute() -> Array:
             if self.valid_fractions is None:
                 return np.ones([side // cell_size for side in self.values.shape[:2]], np.float32)
-            return compute_block_means(self.valid_fractions, cell_size)[..., 0]
+            return compute_box_means(self.valid_fractions, cell_size)[..., 0]
 
         return self.memoize(("weights", cell_size), compute)
 
@@ -115,7 +115,7 @@ def _resample_boxes(values: Array, shape: list[int], factor: float) -> Array:
     return resample(values, *rows, *columns)
 
 
-def compute_block_means(values: Array, size: int) -> Array:
+def compute_box_means(values: Array, size: int) -> Array:
     """Return the means of the `size` x `size` squares of (H, W, C) `values`."""
     return _resample_boxes(values, [side // size for side in values.shape[:2]], size)
 

@@ -189,7 +189,7 @@ def draw_offsets(count: int, distances: tuple[float, float]) -> Array:
 def _draw_uniform(images: list[WorkingImage], count: int) -> Array:
     """Return (3, `count`) pixels: one from each of `count` equal parts of the valid area."""
     jitter = _draw_fractions(count)
-    weights = [image.get_cell_weights(_BIN_SIZE) for image in images]
+    weights = [image.get_box_weights(_BIN_SIZE) for image in images]
     areas = np.concatenate(weights, axis=None).cumsum(dtype=float)
     sites = areas.searchsorted((np.arange(count) + jitter[0]) * (areas[-1] / count), "right")
     starts = np.cumsum([0, *(each.size for each in weights)])

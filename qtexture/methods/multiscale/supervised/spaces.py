@@ -158,7 +158,7 @@ def _fit_cell_embedding(
     """Fit the principal axes of the standardized cell features, after `projection`."""
     grid, channel_count = get_grid(training, config), training.channel_count
     features = training.get_features(grid)
-    weights = [image.get_cell_weights(grid.cell_size) for image in training.images]
+    weights = [image.get_box_weights(grid.cell_size) for image in training.images]
     factor = get_context_factor(training)
 
     values = sample_sites(features, weights, _CELL_SAMPLE_COUNT)

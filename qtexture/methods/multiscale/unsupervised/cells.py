@@ -28,7 +28,7 @@ def get_channel_gains(channel_count: int, config: Config) -> Array:
 
 
 def compute_appearance(features: Array, bank: list[Array], config: Config) -> Array:
-    """Return (..., D + 1) of (..., F) `features`: what remains without the filters' pattern."""
+    """Return (..., D + 1): the weighted colour, and the first channel's mean log energy."""
     filter_count, _, _, channel_count = bank[0].shape
     matrix = np.zeros((features.shape[-1], channel_count + 1), np.float32)
     np.fill_diagonal(matrix[:channel_count], get_channel_gains(channel_count, config) / COLOUR_GAIN)
@@ -45,7 +45,7 @@ def compute_cells(image: WorkingImage, bank: list[Array], grid: Grid, config: Co
     appearance = compute_appearance(features, bank, config)
     return Cells(
         image,
-        image.get_cell_weights(grid.cell_size),
+        image.get_box_weights(grid.cell_size),
         features,
         compute_log_features(statistics, image.values.shape[2], config.energy_floor, config.sigma),
         appearance,

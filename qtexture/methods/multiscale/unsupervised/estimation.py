@@ -55,6 +55,7 @@ def fit_discriminants(
 def split_groups(points: Array, groups: Array) -> Array:
     """Number the orthants around the mean of each group of (N, d) `points`, in group order."""
     means = compute_class_means(points, groups, np.ones(len(groups), np.float32))
+    # Bit i of an orthant is set if coordinate i exceeds the group's mean.
     orthants = (points > means.take(groups, 0)) @ 2 ** np.arange(points.shape[1])
     return relabel_sequential(groups * 2 ** points.shape[1] + orthants)
 

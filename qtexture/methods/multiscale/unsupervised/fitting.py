@@ -29,10 +29,10 @@ def fit_unsupervised(training: TrainingSet, bounds: ClassCountBounds) -> Fit:
     if partition := find_classes(images, training.bank, grid, bounds, config):
         classes = partition.classes
     else:
-        classes = [np.zeros_like(each.get_cell_weights(grid.cell_size), int) for each in images]
+        classes = [np.zeros_like(each.get_box_weights(grid.cell_size), int) for each in images]
     if isinstance(classes, ColourClassifier):
         return fit_colour_model(training, grid, margin.add_colour(classes) if margin else classes)
-    weights = [image.get_cell_weights(grid.cell_size) for image in training.images]
+    weights = [image.get_box_weights(grid.cell_size) for image in training.images]
     if margin:
         classes, weights = margin.add_labels(training.images, classes, grid.cell_size, config)
     return fit_cell_model(training, grid, classes, weights)
@@ -81,8 +81,9 @@ def _is_refined(modes: ColourModes, regions: RegionTree, config: Config) -> bool
     They do for a specimen on a plain background, but not for particles or the lines of a text.
     """
     by_modes, by_regions = modes.cut(NO_BOUNDS), regions.cut(NO_BOUNDS)
-    explained = [measure_explained_colour(modes.samples, each) for each in (by_modes, by_regions)]
-    if explained[1] <= config.min_refined_fraction * explained[0]:
+    mode_variance = measure_explained_colour(modes.samples, by_modes)
+    region_variance = measure_explained_colour(modes.samples, by_regions)
+    if region_variance <= config.min_refined_fraction * mode_variance:
         return False
     return by_regions.class_count > by_modes.class_count or modes.has_texture
 

@@ -27,7 +27,7 @@ class Margin(NamedTuple):
 
     def find_sites(self, image: WorkingImage, size: int, factor: float = 1) -> Array:
         """Return whether each square of `size` pixels is within `factor` tolerances."""
-        squares = np.square(image.get_block_means(size) - self.colour)
+        squares = np.square(image.get_box_means(size) - self.colour)
         return squares @ np.ones(len(self.colour), np.float32) <= (factor * self.tolerance) ** 2
 
     def crop_images(self, images: list[WorkingImage]) -> list[WorkingImage]:
@@ -70,7 +70,8 @@ class Margin(NamedTuple):
                 )
                 labels[cells], is_known[cells] = next(remaining_labels), True
             all_labels.append(labels)
-            weights = image.get_cell_weights(cell_size) * is_known
+            weights = image.get_box_weights(cell_size) * is_known
+            # This cancels the reduction in `compute_sample_weights`.
             weights[~find_interior(labels == margin_class)] /= config.border_weight
             all_weights.append(weights)
         return all_labels, all_weights
@@ -82,8 +83,8 @@ def find_margin(images: list[WorkingImage], config: Config) -> Margin | None:
     A colour that is also common in the content, such as that of a page, is an ordinary class.
     """
     for image in images:
-        blocks = image.get_block_means(BLOCK_SIZE)
-        weights = image.get_cell_weights(BLOCK_SIZE)
+        blocks = image.get_box_means(BLOCK_SIZE)
+        weights = image.get_box_weights(BLOCK_SIZE)
         for side in _SIDES:
             noise = math.sqrt(compute_variances(blocks[side]).sum())
             if noise < config.max_margin_noise and weights[side].all():
@@ -103,12 +104,12 @@ def _locate_content(images: list[WorkingImage], margin: Margin, config: Config) 
         inside = is_margin[rows, columns]
         if 0 < inside.size < is_margin.size:
             is_near = margin.find_sites(image, BLOCK_SIZE, 2)[rows, columns]
-            if any(2 * is_near[side].mean() > 1 for side in _SIDES):  # a gradient, not a margin
+            if any(is_near[side].mean() > 0.5 for side in _SIDES):  # a gradient, not a margin
                 return None
         inside_count += inside.size
         overlap_count += int(inside.sum())
         outside_count += is_margin.size - inside.size
-        has_content = image.get_cell_weights(BLOCK_SIZE)[rows, columns].any()
+        has_content = image.get_box_weights(BLOCK_SIZE)[rows, columns].any()
         boxes.append((_scale_span(rows), _scale_span(columns)) if has_content else None)
     if any(boxes) and outside_count and overlap_count < config.max_margin_overlap * inside_count:
         return margin._replace(boxes=boxes)

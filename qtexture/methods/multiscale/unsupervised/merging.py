@@ -14,6 +14,8 @@ from ..config import Config, MergeRule
 from .clustering import ClassCountBounds
 from .regions import FEATURE_DIFFERENCE, LENGTH, SHARPNESS, RegionStatistics
 
+_STALE, _BOUND, _EXACT = range(3)  # what is known of the cost of a pair
+
 
 class MergeTree(NamedTuple):
     """The merges that reduce R regions to one, in order."""
@@ -32,7 +34,9 @@ class MergeTree(NamedTuple):
         """Return each region's class after the cheap merges, leaving at least two classes."""
         class_count = bounds.clip(max(self.count_classes(bounds.detail, config), 2))
         roots = np.arange(len(self.costs) + 1)
-        for kept, absorbed in self.pairs[: max(len(roots) - class_count, 0)][::-1].tolist():
+        merge_count = max(len(roots) - class_count, 0)
+        # In reverse order, the root of `kept` is already final.
+        for kept, absorbed in self.pairs[:merge_count][::-1].tolist():
             roots[absorbed] = roots[kept]
         return relabel_sequential(roots)
 
@@ -126,17 +130,22 @@ def _merge_greedily(
     states: Array,
     tree: MergeTree,
 ) -> None:
-    """Fill `tree`. `states` is (R, R) zeros: 0 for a stale cost, 1 for a bound, 2 if exact."""
+    """Fill `tree`. A cost is computed exactly only if its lower bound could be the minimum."""
     count = len(costs)
     for i in range(count):
         _summarize_region(regions, summaries, rule, i)
     for step in range(count - 1):
         min_cost, kept, absorbed = np.inf, 0, 0
         for i in range(count):
-            for j in range(i + 1, count if regions.areas[i] > 0 else 0):
-                while states[i, j] == 0 or (states[i, j] == 1 and costs[i, j] < min_cost):
-                    costs[i, j] = _compute_cost(regions, summaries, rule, i, j, states[i, j] == 1)
-                    states[i, j] += 1
+            if regions.areas[i] == 0:  # absorbed
+                continue
+            for j in range(i + 1, count):
+                if states[i, j] == _STALE:
+                    costs[i, j] = _compute_cost(regions, summaries, rule, i, j, np.bool_(False))
+                    states[i, j] = _BOUND
+                if states[i, j] == _BOUND and costs[i, j] < min_cost:
+                    costs[i, j] = _compute_cost(regions, summaries, rule, i, j, np.bool_(True))
+                    states[i, j] = _EXACT
                 if costs[i, j] < min_cost:
                     min_cost, kept, absorbed = costs[i, j], i, j
         tree.pairs[step, 0], tree.pairs[step, 1], tree.costs[step] = kept, absorbed, min_cost
@@ -147,8 +156,8 @@ def _merge_greedily(
         _summarize_region(regions, summaries, rule, kept)
         for k in range(count):
             if regions.areas[k] > 0:
-                states[k, kept] = states[kept, k] = 0
-            costs[k, absorbed], states[k, absorbed] = np.inf, 2
+                states[k, kept] = states[kept, k] = _STALE
+            costs[k, absorbed], states[k, absorbed] = np.inf, _EXACT
             for term in range(regions.borders.shape[2]):
                 regions.borders[k, kept, term] = regions.borders[kept, k, term]
 
@@ -167,7 +176,7 @@ def build_merge_tree(regions: RegionStatistics, slow_count: int, rule: MergeRule
         ),
         MergeRule(*map(float, rule)),
         np.empty((count, count)),
-        np.zeros((count, count), np.int8),
+        np.full((count, count), _STALE, np.int8),
         tree,
     )
     return tree

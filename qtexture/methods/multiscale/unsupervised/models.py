@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...._core.arrays import Array
-from ....stages.kmeans import assign_clusters
 from ....stages.morphology import repeat_sites
 from ..class_model import ClassModel, Fit
 from ..discriminants import ColourClassifier, LinearClassifier
@@ -38,12 +37,12 @@ def fit_colour_model(training: TrainingSet, grid: Grid, classifier: ColourClassi
         temperature=config.pixel_temperature,
         pixel_classifier=classifier,
     )
-    gains = classifier.gains[0]
-    labels = [
-        assign_clusters(image.values * gains, classifier.centres * gains)
-        for image in training.images
-    ]
-    return Fit(model, [model.decode(image) for image in training.images], labels)
+    images = training.images
+
+    def get_labels(index: int) -> Array:
+        return classifier.compute_costs(images[index].values).argmin(1)
+
+    return Fit(model, [model.decode(image) for image in images], get_labels)
 
 
 def fit_cell_model(
@@ -52,7 +51,8 @@ def fit_cell_model(
     """Fit a linear classifier and patch models to each image's cell `labels`, of `weights`."""
     config, images = training.config, training.images
     is_present = np.bincount(np.concatenate(labels, axis=None)) > 0
-    labels = [(is_present.cumsum(dtype=np.int32) - 1).take(each) for each in labels]
+    old_to_new = is_present.cumsum(dtype=np.int32) - 1
+    labels = [old_to_new.take(each) for each in labels]
     model = ClassModel(
         grid=grid,
         bank=training.bank,
@@ -62,8 +62,8 @@ def fit_cell_model(
         decoder=create_decoder(grid, config)._replace(path_decay=config.path_decay),
         temperature=config.temperature,
     )
-    block_labels = [repeat_sites(each, grid.blocks_per_cell) for each in labels]
-    return Fit(model, [model.decode(image) for image in images], block_labels)
+    decodings = [model.decode(image) for image in images]
+    return Fit(model, decodings, lambda index: repeat_sites(labels[index], grid.blocks_per_cell))
 
 
 def _fit_classifier(

@@ -59,6 +59,7 @@ def find_modes(sites: list[Sites], bounds: ClassCountBounds, config: Config) -> 
         centres = compute_class_means(pixels, relabel_sequential(assign_clusters(pixels, centres)))
     natural_bounds = bounds.limit(config.max_colour_count)._replace(detail=1)
     both = measure_modes(centres), measure_modes(cluster_samples(colours, natural_bounds, config))
+    # Prefer separated modes, and then those that leave less variance.
     return min(both, key=lambda each: (each.separation < config.min_separation, each.variance))
 
 
@@ -75,10 +76,10 @@ def _merge_into_modes(samples: Array, noise_variance: float, config: Config) -> 
 
 def _find_extremes(image: WorkingImage, colour: Array, image_count: int, config: Config) -> Sites:
     """Return the pixels of the blocks furthest from `colour`, which even samples may miss."""
-    blocks = image.get_block_means(BLOCK_SIZE)
+    blocks = image.get_box_means(BLOCK_SIZE)
     offsets = blocks.reshape(len(blocks), -1) - np.tile(colour, blocks.shape[1])
     distances = np.square(offsets).reshape(-1, len(colour)) @ np.ones_like(colour)
-    distances *= image.get_cell_weights(BLOCK_SIZE).ravel()
+    distances *= image.get_box_weights(BLOCK_SIZE).ravel()
     count = min(config.extreme_block_count // image_count + 1, len(distances))
     rows, columns = np.divmod(distances.argpartition(-count)[-count:], blocks.shape[1])
     dy, dx = np.indices((BLOCK_SIZE, BLOCK_SIZE)).reshape(2, -1, 1)

@@ -63,7 +63,7 @@ def reassign_cells(features: Array, weights: Array, labels: Array, config: Confi
 def refine_borders(image: WorkingImage, grid: Grid, labels: Array, config: Config) -> Array:
     """Return the regions `labels` on blocks, with their borders placed by the decoder."""
     count, factor = labels.max() + 1, grid.blocks_per_cell
-    weights = image.get_cell_weights(grid.cell_size)
+    weights = image.get_box_weights(grid.cell_size)
     patch_models = fit_patches([image], [labels], [weights], config.region_patch_count, config)
     blocks = decode_blocks(
         image, grid, labels, None, patch_models, create_decoder(grid, config)

@@ -112,8 +112,9 @@ class RegionTree(Proposal):
         self.grid, self.block_labels = grid, []
         for cells, features in zip(images, slow_features, strict=True):
             # The count grows with the side of a large image, and falls slowly in a small one.
-            side = math.sqrt(cells.weights.sum()) * grid.cell_size / config.working_side
-            count = max(config.region_count * max(side, math.sqrt(side)), min_count / len(images))
+            relative_side = math.sqrt(cells.weights.sum()) * grid.cell_size / config.working_side
+            count = config.region_count * max(relative_side, math.sqrt(relative_side))
+            count = max(count, min_count / len(images))
             count = math.ceil(min(count, config.max_region_count / len(images)))
             self.block_labels.append(oversegment(cells, slow_axes, features, count, grid, config))
         self.regions = measure_regions(images, slow_features, self.block_labels, config)

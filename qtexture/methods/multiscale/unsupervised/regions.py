@@ -40,7 +40,10 @@ def _measure_sharpness(
         jump = np.float32(floor)
         for channel in range(values.shape[2]):
             jump += abs(load_scalar(values, a + channel) - load_scalar(values, b + channel))
-        peak, total = (max(peak, jump), total) if abs(offset) <= 1 else (peak, total + jump)
+        if abs(offset) <= 1:
+            peak = max(peak, jump)
+        else:
+            total += jump
     return fast_log(np.float32(6) * peak / total)
 
 
@@ -51,8 +54,10 @@ def _add_borders(
     """Add to `out[i, j]` the terms of each pair of adjacent blocks with `labels` i and j."""
     height, width = labels.shape
     size, factor = len(values) // height, height // len(weights)
-    shift = int(np.log2(factor))
-    reach = factor + factor // 2
+    shift = int(np.log2(factor))  # `>> shift` converts blocks to cells
+    reach = factor + factor // 2  # blocks from the border, at which features are compared
+    channel_count = values.shape[2]
+    pitch = values.shape[1] * channel_count
     for dy in range(2):
         dx = 1 - dy
         for y in range(height - dy):
@@ -67,15 +72,14 @@ def _add_borders(
                 distance = np.float32(1)
                 for a in range(features.shape[2]):
                     distance += (features[top, left, a] - features[bottom, right, a]) ** 2
-                pitch, channel_count = values.shape[1] * values.shape[2], values.shape[2]
-                sharpness = _measure_sharpness(
-                    values,
-                    size * (dy * x * channel_count + dx * y * pitch),
-                    dy * pitch + dx * channel_count,
-                    size * (dy * y + dx * x + 1),
-                    size * (dy * height + dx * width),
-                    floor,
-                )
+                # The line of pixels runs down a column if `dy` is 1, and otherwise along a row.
+                if dy:
+                    first, step = size * x * channel_count, pitch
+                    border, length = size * (y + 1), size * height
+                else:
+                    first, step = size * y * pitch, channel_count
+                    border, length = size * (x + 1), size * width
+                sharpness = _measure_sharpness(values, first, step, border, length, floor)
                 weight = weights[y >> shift, x >> shift] / factor
                 out[i, j, LENGTH] += weight
                 out[i, j, SHARPNESS] += weight * sharpness

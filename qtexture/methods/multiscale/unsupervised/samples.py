@@ -64,7 +64,7 @@ def draw_samples(images: list[Cells], slow_features: list[Array], config: Config
     pixels = [cells.image.values for cells in images]
     gains = get_channel_gains(pixels[0].shape[2], config)
     colours = gains * read_maps(sites, pixels)
-    # The opposite pixel of a block is inside the image, whose sides are even.
+    # `^ 1` selects the diagonally opposite pixel of the same block.
     opposite_sites = [Sites(image, rows ^ 1, columns ^ 1) for image, rows, columns in sites]
     differences = colours - gains * read_maps(opposite_sites, pixels)
     return Samples(

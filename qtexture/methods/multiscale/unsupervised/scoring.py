@@ -35,7 +35,7 @@ def score_partition(samples: Samples, partition: Partition, config: Config) -> f
     labels = partition.sample_labels
     total, within = measure_variances(samples.colours, labels)
     noise = config.pixel_noise**2
-    # Halving a fine pattern by its colour explains nothing.
+    # The variance within classes is at least that of adjacent pixels, so a fine pattern gains 0.
     score = math.log((total.sum() + noise) / (max(within.sum(), samples.adjacent_variance) + noise))
 
     total, within = measure_variances(samples.appearance, labels)

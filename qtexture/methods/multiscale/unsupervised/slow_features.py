@@ -22,9 +22,10 @@ def compute_slow_features(
     samples = sample_sites(features, weights, config.sample_count)
     mean = compute_mean_vector(samples)
     samples -= mean
+    step = len(images) // 4 + 1  # keeps the differences of about four images
     differences = np.concatenate(
         [
-            _sample_differences(values, weight, config.lag)[:: len(features) // 4 + 1]
+            _sample_differences(values, weight, config.lag)[::step]
             for values, weight in zip(features, weights, strict=True)
         ]
     )
