@@ -186,7 +186,7 @@ def _assign_to_farthest_points(coordinates: Array, count: int, labels: Array) ->
         for i in range(len(labels)):
             labels[i] = k if new_distances[i] < distances[i] else labels[i]
             distances[i] = min(new_distances[i], distances[i])
-        centre = distances.view(np.int32).argmax()  # the same order as floats, and faster
+        centre = int(distances.view(np.int32).argmax())  # ordered as floats are, but faster
 
 
 def partition_by_farthest_points(points: Array, count: int) -> Array:

@@ -1,4 +1,4 @@
-"""Means and variances of samples."""
+"""Means, variances and medians of samples."""
 
 import numpy as np
 
@@ -26,3 +26,8 @@ def compute_class_means(samples: Array, labels: Array, weights: Array | None = N
 def compute_variances(samples: Array) -> Array:
     """Return `samples.var(0)`, several times faster for the few columns of (N, F) `samples`."""
     return np.ascontiguousarray(samples.T).var(1)
+
+
+def compute_median(values: Array) -> float:
+    """Return the upper median of (N,) `values`, several times faster than `np.median`."""
+    return float(np.sort(values)[len(values) // 2])

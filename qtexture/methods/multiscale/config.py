@@ -11,9 +11,9 @@ class MergeRule(NamedTuple):
     """The weights and floors of the terms of a merge's log cost."""
 
     separation: float = 5  # log log(1 + Eq. 10)
-    appearance: float = 0.3  # log squared distance of the mean colours and contrasts
+    appearance: float = 0.2  # log squared distance of the mean colours and contrasts
     sharpness: float = 2  # log pixel difference at the common border, over that beside it
-    abruptness: float = 1  # log feature difference across it, over that between the means
+    abruptness: float = 0.8  # log feature difference across it, over that between the means
     length: float = 0.5  # its log length, which lowers the cost
     min_length: float = 2  # cells, added to that length
     min_appearance: float = 0.3  # added in quadrature to the distance in appearance
@@ -38,7 +38,7 @@ class Config:
     min_probe_contrast: float = 0.25  # relative to the most varied probes; less is blank
     native_window_count: int = 4  # of `working_side`, whose sharp classes prevent a reduction
     sample_count: int = 1000  # from which a statistic is estimated
-    scored_sample_count: int = 8000  # pixels that are clustered and scored; at most one in eight
+    scored_sample_count: int = 8000  # pixels that are clustered and scored; at most one a cell
 
     # Features
     windows: tuple[int, ...] = (5, 0, 3)  # of the filters of each pyramid level, or 0 for none
@@ -57,18 +57,20 @@ class Config:
     # Distinct colours
     min_separation: float = 4.5  # between two colours, in deviations
     clear_separation: float = 5.5  # from which they outrank any texture that they form
-    min_refined_fraction: float = 0.5  # of the variance that they explain, for regions to compete
+    min_colour_fraction: float = 0.5  # of a variance of colour, to explain it
+    min_clear_score: float = 2.5  # of regions that outrank a rare colour
     max_flat_variance: float = 2  # within a flat window, relative to the median of all windows
     extreme_block_count: int = 50  # that are sampled besides, for rare colours
-    max_mode_count: int = 64
+    extreme_weight: float = 0.1  # of their pixels, in the colour of a mode
+    mode_sample_count: int = 1500
     min_mode_samples: int = 4
 
     # Clusters of pixels and of cells
     appearance_sigma: float = 10  # over which the cells are smoothed
-    kmeans_restarts: int = 3
+    kmeans_restarts: int = 2
     min_mode_distance: float = 3.7  # deviations; the halves of a uniform cluster are 3.5 apart
     tail_fraction: float = 0.05  # of the samples, from which a further class is otherwise seeded
-    max_colour_count: int = 32  # classes of pixels
+    max_colour_count: int = 40  # classes of pixels
 
     # Regions, in cells
     sigma: float = 1.2  # over which the energies are averaged
@@ -85,7 +87,7 @@ class Config:
     sharpness_offset: float = 0.5  # about the log ratio that a border without an edge has
     min_area_side: int = 256  # areas in a smaller image are scaled up to this size
     merge_rule: MergeRule = MergeRule()
-    max_merge_cost: float = 8.5  # plus `relative_merge_cost` times the highest one
+    max_merge_cost: float = 8.3  # plus `relative_merge_cost` times the highest one
     relative_merge_cost: float = 0.3
 
     # Scores

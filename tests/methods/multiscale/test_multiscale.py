@@ -283,3 +283,13 @@ def test_a_small_disc_of_another_natural_texture_is_found(background, part):
     disc = generate_disc((512, 512), (200, 300), 36)
     labels = qt.segment(np.where(disc, 0.6 * getattr(data, part)(), getattr(data, background)()))
     assert compute_iou(labels == labels[200, 300], disc) > 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_specks_do_not_hide_textures_of_equal_colour(seed):
+    textures = mosaics.generate_textures(4, seed, 384, equal_means=True)
+    mosaic = mosaics.generate_random_mosaic(4, seed, 384, textures)
+    image = mosaic.image.copy()
+    for centre in np.random.default_rng(seed).integers(384, size=(5, 2)):
+        image[generate_disc(image.shape[:2], centre, 3)] = 2
+    assert measure_accuracy(image, mosaic.truth) > 0.9

@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from qtexture.methods.multiscale.config import DEFAULTS
+from qtexture.methods.multiscale.unsupervised.modes import measure_windows
 from qtexture.methods.multiscale.unsupervised.partitions import Partition
-from qtexture.methods.multiscale.unsupervised.samples import Samples, select_sites
+from qtexture.methods.multiscale.unsupervised.samples import Samples, Sites, select_sites
 from qtexture.methods.multiscale.unsupervised.scoring import measure_variances, score_partition
 from qtexture.methods.multiscale.working_image import WorkingImage
 
@@ -26,8 +27,9 @@ def compute_score(labels, samples=None, **fields):
 
 
 def test_variances_equal_numpy():
-    values = generate_samples().appearance
-    total, within = measure_variances(values, 2 * LABELS)
+    samples = generate_samples()
+    values = samples.appearance
+    total, within = measure_variances(samples, 2 * LABELS)[1]
     assert_allclose(total, values.var(0), 1e-4)
     assert_allclose(within, np.mean([values[k == LABELS].var(0) for k in range(4)], 0), 1e-3)
 
@@ -45,7 +47,7 @@ def test_only_classes_beyond_two_without_sharp_borders_have_a_cost():
 
 
 def test_colour_that_varies_between_adjacent_pixels_explains_nothing():
-    total, within = measure_variances(generate_samples().colours, LABELS)
+    total, within = measure_variances(generate_samples(), LABELS)[0]
     loss = compute_score(LABELS) - compute_score(LABELS, generate_samples(total[0]))
     assert loss == pytest.approx(np.log(total[0] / within[0]), abs=1e-3)
 
@@ -63,3 +65,13 @@ def test_sites_are_valid_pixels(side):
     fractions[7 : 7 + side, 9 : 9 + side] = 1
     sites = select_sites(WorkingImage(fractions, fractions), 100)
     assert len(sites.rows) > 0 and sites.read(fractions).all()
+
+
+def test_window_statistics_equal_numpy():
+    values = np.random.default_rng(0).random((6, 7, 3), np.float32)
+    rows, columns = np.indices((6, 7)).reshape(2, -1)
+    means, variances = measure_windows(Sites(WorkingImage(values, None), rows, columns))
+    windows = np.lib.stride_tricks.sliding_window_view(values, (3, 3), (0, 1))
+    windows = windows[(rows - 1).clip(0, 3), (columns - 1).clip(0, 4)]
+    assert_allclose(means, windows.mean((2, 3)), 1e-5)
+    assert_allclose(variances, windows.var((2, 3)).mean(1), 1e-4)

@@ -59,7 +59,8 @@ def find_classes(
     samples = draw_samples(cells, slow_features, config)
     regions = RegionTree(cells, axes, slow_features, samples, 2 * bounds.minimum, grid, config)
     modes = ColourModes(samples, bounds, config)
-    if modes.separation > config.clear_separation and not _is_refined(modes, regions, config):
+    is_clear = modes.separation > config.clear_separation
+    if is_clear and not _has_more_structure(modes, regions, config):
         return modes.cut(bounds)
 
     # Each proposal needs its own evidence. Without any, the images are one texture.
@@ -75,17 +76,17 @@ def find_classes(
     return select_best(proposals, samples, bounds, config)
 
 
-def _is_refined(modes: ColourModes, regions: RegionTree, config: Config) -> bool:
-    """Return whether `regions` follow the colours of `modes`, and add classes or enclose a texture.
-
-    They do for a specimen on a plain background, but not for particles or the lines of a text.
-    """
-    by_modes, by_regions = modes.cut(NO_BOUNDS), regions.cut(NO_BOUNDS)
-    mode_variance = measure_explained_colour(modes.samples, by_modes)
-    region_variance = measure_explained_colour(modes.samples, by_regions)
-    if region_variance <= config.min_refined_fraction * mode_variance:
-        return False
-    return by_regions.class_count > by_modes.class_count or modes.has_texture
+def _has_more_structure(modes: ColourModes, regions: RegionTree, config: Config) -> bool:
+    """Return whether `regions` find more than the layout of `modes`, such as lines of text."""
+    samples, by_modes, by_regions = modes.samples, modes.cut(NO_BOUNDS), regions.cut(NO_BOUNDS)
+    mode_fraction = measure_explained_colour(samples, by_modes, config)
+    region_fraction = measure_explained_colour(samples, by_regions, config)
+    if region_fraction > config.min_colour_fraction * mode_fraction:
+        # The regions follow the modes, as around a specimen on a plain background.
+        return by_regions.class_count > by_modes.class_count or modes.has_texture
+    # The modes may be a few specks on several textures.
+    is_rare = mode_fraction < config.min_colour_fraction
+    return is_rare and score_partition(samples, by_regions, config) > config.min_clear_score
 
 
 def select_best(

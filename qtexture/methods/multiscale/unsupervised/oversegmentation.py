@@ -66,7 +66,12 @@ def refine_borders(image: WorkingImage, grid: Grid, labels: Array, config: Confi
     weights = image.get_box_weights(grid.cell_size)
     patch_models = fit_patches([image], [labels], [weights], config.region_patch_count, config)
     blocks = decode_blocks(
-        image, grid, labels, None, patch_models, create_decoder(grid, config)
+        image,
+        grid,
+        labels,
+        None,
+        patch_models,
+        create_decoder(grid, config)._replace(search_radius=1),
     ).labels
     # A region that holds the centre of no cell has no features: it joins those of its cells.
     centres = get_cell_labels(blocks, factor)

@@ -1,10 +1,13 @@
 """The pixels on which classes are clustered and scored, with their features at three supports."""
 
+import functools
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ...._core.arrays import Array
+from ....stages.moments import compute_median, compute_variances
 from ..config import Config
 from ..working_image import WorkingImage
 from .cells import Cells, get_channel_gains
@@ -26,14 +29,25 @@ class Sites(NamedTuple):
         return values.reshape(-1, *values.shape[2:]).take(indices, 0)
 
 
-class Samples(NamedTuple):
+@dataclass(frozen=True)
+class Samples:
     """N pixels that are spread evenly over the valid area of all images."""
 
     sites: list[Sites]
     colours: Array  # (N, D): weighted by `get_channel_gains`
     appearance: Array  # (N, D + 1)
     slow_features: Array  # (N, `Config.scored_feature_count`)
-    adjacent_variance: float  # half the mean squared difference of diagonally adjacent colours
+    adjacent_variance: float  # half the median squared difference of diagonally adjacent colours
+
+    @functools.cached_property
+    def features(self) -> Array:
+        """The columns of `colours`, `appearance` and `slow_features`."""
+        return np.hstack([self.colours, self.appearance, self.slow_features])
+
+    @functools.cached_property
+    def variances(self) -> Array:
+        """Of each column of `features`."""
+        return compute_variances(self.features)
 
 
 def read_maps(sites: list[Sites], maps: list[Array]) -> Array:
@@ -45,7 +59,7 @@ def select_sites(image: WorkingImage, count: int) -> Sites:
     """Return about `count` valid pixels of `image`, on a Fibonacci lattice."""
     height, width = image.values.shape[:2]
     valid_fraction = 1 if image.valid_fractions is None else image.valid_fractions.mean()
-    indices = np.arange(int(min(count / valid_fraction, height * width / 8)))
+    indices = np.arange(int(min(count / valid_fraction, height * width)))
     rows = indices * height // len(indices)
     columns = (indices * _GOLDEN_FRACTION % 1 * width).astype(int)
     if image.valid_fractions is None:
@@ -59,7 +73,9 @@ def select_sites(image: WorkingImage, count: int) -> Sites:
 def draw_samples(images: list[Cells], slow_features: list[Array], config: Config) -> Samples:
     """Sample each of `images` in proportion to its valid area."""
     areas = np.array([cells.weights.sum() for cells in images])
-    counts = np.ceil(config.scored_sample_count * areas / areas.sum()).astype(int)
+    pixel_count = sum(cells.image.values[..., 0].size for cells in images)
+    total_count = min(config.scored_sample_count, pixel_count / config.cell_size**2)
+    counts = np.ceil(total_count * areas / areas.sum()).astype(int)
     sites = [select_sites(cells.image, count) for cells, count in zip(images, counts, strict=True)]
     pixels = [cells.image.values for cells in images]
     gains = get_channel_gains(pixels[0].shape[2], config)
@@ -71,6 +87,6 @@ def draw_samples(images: list[Cells], slow_features: list[Array], config: Config
         sites,
         colours,
         read_maps(sites, [cells.smoothed_appearance for cells in images]),
-        read_maps(sites, [each[..., : config.scored_feature_count] for each in slow_features]),
-        float(np.vdot(differences, differences)) / (2 * len(colours)),
+        read_maps(sites, slow_features)[:, : config.scored_feature_count],
+        compute_median(np.einsum("nd,nd->n", differences, differences)) / 2,
     )

@@ -8,23 +8,28 @@ from ...._core.arrays import Array
 from ....stages.moments import compute_class_means, compute_variances
 from ....stages.morphology import relabel_sequential
 from ..config import Config
+from .cells import get_channel_gains
 from .partitions import Partition
 from .samples import Samples
 
 
-def measure_variances(values: Array, labels: Array) -> tuple[Array, Array]:
-    """Return the total variance of each column of (N, F) `values`, and that within the classes."""
+def measure_variances(samples: Samples, labels: Array) -> list[Array]:
+    """Return (2, F) for each support: each feature's total variance, and that within classes."""
     labels = relabel_sequential(labels)
-    means, fractions = compute_class_means(values, labels), np.bincount(labels) / len(labels)
-    total = compute_variances(values)
+    means = compute_class_means(samples.features, labels)
+    fractions = np.bincount(labels) / len(labels)
     between = fractions @ np.square(means - fractions @ means)
-    return total, np.maximum(total - between, 0)
+    variances = np.array([samples.variances, np.maximum(samples.variances - between, 0)])
+    return np.split(
+        variances, np.cumsum([samples.colours.shape[1], samples.appearance.shape[1]]), 1
+    )
 
 
-def measure_explained_colour(samples: Samples, partition: Partition) -> float:
-    """Return the variance of the pixels' colours between the classes of `partition`."""
-    total, within = measure_variances(samples.colours, partition.sample_labels)
-    return float(total.sum() - within.sum())
+def measure_explained_colour(samples: Samples, partition: Partition, config: Config) -> float:
+    """Return the fraction of the variance of the unweighted colours that `partition` explains."""
+    gains = get_channel_gains(samples.colours.shape[1], config)
+    total, within = measure_variances(samples, partition.sample_labels)[0] @ gains**-2
+    return float((total - within) / (total + 1e-12))
 
 
 def score_partition(samples: Samples, partition: Partition, config: Config) -> float:
@@ -32,18 +37,14 @@ def score_partition(samples: Samples, partition: Partition, config: Config) -> f
 
     Each support has a noise variance, so that a smaller difference counts little.
     """
-    labels = partition.sample_labels
-    total, within = measure_variances(samples.colours, labels)
-    noise = config.pixel_noise**2
+    colours, appearance, slow_features = measure_variances(samples, partition.sample_labels)
+    total, within = colours.sum(1) + config.pixel_noise**2
     # The variance within classes is at least that of adjacent pixels, so a fine pattern gains 0.
-    score = math.log((total.sum() + noise) / (max(within.sum(), samples.adjacent_variance) + noise))
-
-    total, within = measure_variances(samples.appearance, labels)
-    noise = config.appearance_noise**2
-    score += math.log((total.sum() + noise) / (within.sum() + noise))
-
-    total, within = measure_variances(samples.slow_features, labels)
-    score += config.slow_weight * np.log((total + 1) / (within + 1)).sum()
+    score = math.log(total / max(within, samples.adjacent_variance))
+    total, within = appearance.sum(1) + config.appearance_noise**2
+    score += math.log(total / within)
+    totals, withins = slow_features + 1  # the variance of each within a region
+    score += config.slow_weight * np.log(totals / withins).sum()
 
     # More classes always explain more of a gradient, so they cost unless their borders are sharp.
     blur = np.clip(1 - partition.sharpness / config.min_sharpness, 0, 1)
