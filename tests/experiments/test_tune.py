@@ -21,7 +21,7 @@ def test_a_scaled_constant_keeps_its_type_and_range():
 def test_tune_reports_the_change_for_both_values(tmp_path):
     tune.main(["--out", str(tmp_path), "--count", "2", "--constants", "max_merge_cost"])
     table = pd.read_csv(tmp_path / "tune_generated.csv")
-    assert list(table["value"]) == [5.9, 12] and (table["change"] < 0).all()
+    assert list(table["value"]) == [6.1, 12] and (table["change"] < 0).all()
 
 
 def test_hard_cases_have_the_stated_geometry():

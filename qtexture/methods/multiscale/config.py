@@ -67,7 +67,7 @@ class Config:
 
     # Clusters of pixels and of cells
     appearance_sigma: float = 10  # over which the cells are smoothed
-    kmeans_restarts: int = 2
+    kmeans_restarts: int = 3
     min_mode_distance: float = 3.7  # deviations; the halves of a uniform cluster are 3.5 apart
     tail_fraction: float = 0.05  # of the samples, from which a further class is otherwise seeded
     max_colour_count: int = 40  # classes of pixels
@@ -87,7 +87,7 @@ class Config:
     sharpness_offset: float = 0.5  # about the log ratio that a border without an edge has
     min_area_side: int = 256  # areas in a smaller image are scaled up to this size
     merge_rule: MergeRule = MergeRule()
-    max_merge_cost: float = 8.3  # plus `relative_merge_cost` times the highest one
+    max_merge_cost: float = 8.5  # plus `relative_merge_cost` times the highest one
     relative_merge_cost: float = 0.3
 
     # Scores
