@@ -24,6 +24,10 @@ class ClassCountBounds(NamedTuple):
         """Return whether `count` lies within the bounds."""
         return self.minimum <= count <= self.maximum
 
+    def get_natural(self) -> ClassCountBounds:
+        """Return the bounds without a minimum, at the default `detail`."""
+        return self._replace(minimum=1, detail=1)
+
     def limit(self, maximum: int) -> ClassCountBounds:
         """Return the bounds with at most `maximum` classes."""
         return self._replace(maximum=min(self.maximum, maximum))

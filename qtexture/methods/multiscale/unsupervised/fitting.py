@@ -1,8 +1,14 @@
 """The method without markers: propose partitions, keep the best, and fit a model to it."""
 
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from ...._core.arrays import Array
+from ...._core.threads import map_parallel
 from ..class_model import Fit
 from ..config import Config
 from ..discriminants import ColourClassifier
@@ -57,8 +63,13 @@ def find_classes(
     cells = [compute_cells(image, bank, grid, config) for image in images]
     axes, slow_features = compute_slow_features(cells, bank, config)
     samples = draw_samples(cells, slow_features, config)
-    regions = RegionTree(cells, axes, slow_features, samples, 2 * bounds.minimum, grid, config)
-    modes = ColourModes(samples, bounds, config)
+    clusters = [PixelClusters(samples, config), CellClusters(cells, samples, config)]
+    tasks: list[Callable[[], Any]] = [
+        partial(RegionTree, cells, axes, slow_features, samples, 2 * bounds.minimum, grid, config),
+        partial(ColourModes, samples, bounds, config),
+        *(partial(each.cut, bounds.get_natural()) for each in clusters),  # fills their caches
+    ]
+    regions, modes, *_ = map_parallel(operator.call, tasks)
     is_clear = modes.separation > config.clear_separation
     if is_clear and not _has_more_structure(modes, regions, config):
         return modes.cut(bounds)
@@ -72,7 +83,7 @@ def find_classes(
     is_varied = measure_spread(samples, config) * bounds.detail > config.appearance_noise
     max_count = max((proposal.cut(bounds).class_count for proposal in proposals), default=1)
     if is_varied or max_count < bounds.minimum:
-        proposals += [PixelClusters(samples, config), CellClusters(cells, samples, config)]
+        proposals += clusters
     return select_best(proposals, samples, bounds, config)
 
 
@@ -94,7 +105,7 @@ def select_best(
 ) -> Partition | None:
     """Return the cut within `bounds` of the proposal that scores highest and has enough classes."""
     # The scores ignore `detail` and the minimum count, so that more classes refine the same winner.
-    natural_bounds = bounds._replace(minimum=1, detail=1)
+    natural_bounds = bounds.get_natural()
 
     def score_proposal(proposal: Proposal) -> float:
         return score_partition(samples, proposal.cut(natural_bounds), config)
