@@ -97,7 +97,7 @@ def _find_extremes(image: WorkingImage, colour: Array, count: int) -> Sites:
     offsets = blocks.reshape(len(blocks), -1) - np.tile(colour, blocks.shape[1])
     distances = np.square(offsets).reshape(-1, len(colour)) @ np.ones_like(colour)
     distances *= image.get_box_weights(BLOCK_SIZE).ravel()
-    count = min(count, np.count_nonzero(distances)) or 1
+    count = min(count, int(np.count_nonzero(distances))) or 1
     corners = np.array(np.divmod(distances.argpartition(-count)[-count:], blocks.shape[1]))
     rows, columns = BLOCK_SIZE * corners[:, None] + _BLOCK_OFFSETS
     return Sites(image, rows.ravel(), columns.ravel())
