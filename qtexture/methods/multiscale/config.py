@@ -67,6 +67,8 @@ class Config:
 
     # Clusters of pixels and of cells
     appearance_sigma: float = 10  # over which the cells are smoothed
+    cluster_count: int = 2  # times √detail
+    spectral_cluster_count: int = 5  # with more than `max_channels` bands, which tell many apart
     kmeans_restarts: int = 3
     min_mode_distance: float = 3.7  # deviations; the halves of a uniform cluster are 3.5 apart
     tail_fraction: float = 0.05  # of the samples, from which a further class is otherwise seeded
@@ -121,8 +123,11 @@ class Config:
 
 def adapt_config(config: Config, band_count: int, has_varied_exposure: bool = False) -> Config:
     """Return the constants for images of `band_count` bands. Only RGB has channels of chroma."""
+    is_spectral = band_count > config.max_channels
     return replace(
         config,
+        cluster_count=config.spectral_cluster_count if is_spectral else config.cluster_count,
+        class_cost=0 if is_spectral else config.class_cost,
         chroma_weight=config.chroma_weight if band_count == 3 else 1,
         exposure_variance=config.exposure_variance if has_varied_exposure else 0,
     )

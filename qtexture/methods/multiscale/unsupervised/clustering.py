@@ -47,12 +47,12 @@ def bisect_samples(samples: Array, config: Config) -> Array:
 
 
 def cluster_samples(samples: Array, bounds: ClassCountBounds, config: Config) -> Array:
-    """Return the centres of 2 √detail clusters, by halving the most varied one repeatedly.
+    """Return the centres of the clusters, which arise by halving the most varied one repeatedly.
 
     If `bounds` demand more and that cluster has one mode, halving it would be arbitrary, so the
     outliers form the new cluster.
     """
-    natural_count = max(round(2 * math.sqrt(bounds.detail)), 2)
+    natural_count = max(round(config.cluster_count * math.sqrt(bounds.detail)), 2)
     labels = bisect_samples(samples, config)
     centres = compute_class_means(samples, labels)
     while len(centres) < bounds.clip(natural_count):
