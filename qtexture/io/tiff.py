@@ -104,7 +104,7 @@ class _TiffReader:
         return _TiffReader, (self._name, self._path, self._options)
 
     def open_page(self, page_number: int) -> Raster:
-        """Open a page, counted from 1 through all series."""
+        """Open a page by its 1-based index across all series."""
         page_count = self._page_offsets[-1]
         check_page(self._name, page_count, page_number)
         position = bisect_right(self._page_offsets, page_number - 1) - 1

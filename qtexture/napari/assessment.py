@@ -49,7 +49,7 @@ def describe_accuracy(classifier: Classifier | None, history: dict[int, float]) 
     return "\n\n".join([*paragraphs, ACCURACY_CAVEAT])
 
 
-def find_least_familiar[K](
+def find_max_anomaly_key[K](
     classifier: Classifier, candidates: Iterable[tuple[K, Callable[[], Stack], Iterable[int]]]
 ) -> tuple[K, int]:
     """Return the key and the page of the unmarked plane with the highest mean anomaly score.

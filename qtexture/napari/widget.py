@@ -215,7 +215,7 @@ class SegmentationWidget(Controls):
             (entry, entry.create_stack_opener(), entry.markers) for entry in self.workspace.entries
         ]
         self.status_label.setText("Comparing the unmarked images…")
-        find_image = partial(assessment.find_least_familiar, classifier, candidates)
+        find_image = partial(assessment.find_max_anomaly_key, classifier, candidates)
         self._assessor.submit("suggest", find_image, lambda found: self._select_image(*found))
 
     def _select_channels(self) -> None:

@@ -41,17 +41,17 @@ def compute_probabilities(
     probabilities = upsample_map(
         weights / weights.sum(2, keepdims=True), grid.factor * site_size, labels.shape
     )
-    _make_most_probable(probabilities.reshape(labels.size, -1), labels.ravel())
+    _enforce_argmax(probabilities.reshape(labels.size, -1), labels.ravel())
     return probabilities
 
 
-def _make_most_probable(probabilities: Array, labels: Array) -> None:
+def _enforce_argmax(probabilities: Array, labels: Array) -> None:
     """Raise each of (N,) `labels` just above the other classes in (N, K) `probabilities`."""
-    own = probabilities[np.arange(len(labels)), labels]
-    (pixels,) = np.nonzero(own < 0.501)  # elsewhere, the label is already the most probable
+    label_probabilities = probabilities[np.arange(len(labels)), labels]
+    (pixels,) = np.nonzero(label_probabilities < 0.501)  # elsewhere, it is the maximum
     rows = probabilities[pixels]
-    own_entries = np.arange(len(pixels)), labels[pixels]
-    rows[own_entries] = 0
+    label_entries = np.arange(len(pixels)), labels[pixels]
+    rows[label_entries] = 0
     max_other = rows.max(1)
-    rows[own_entries] = np.maximum(own[pixels], 1.002 * max_other)
+    rows[label_entries] = np.maximum(label_probabilities[pixels], 1.002 * max_other)
     probabilities[pixels] = rows / rows.sum(1, keepdims=True)

@@ -136,7 +136,7 @@ def test_symmetrized_energies_ignore_flips_and_quarter_turns(channel_count):
         assert_allclose(other @ symmetrizer, energies[0] @ symmetrizer, atol=1e-5)
 
 
-def test_groups_are_whole_components_unless_one_is_most_of_its_class():
+def test_groups_are_whole_components_unless_one_exceeds_75_percent_of_its_class():
     labels, components = np.repeat([0, 1], 40), np.repeat([3, 1, 8, 9], [4, 16, 20, 40])
     groups, weights = group_samples(labels, components)
     assert np.diff(groups).nonzero()[0].tolist() == [3, 19, 39, 49, 59, 69]

@@ -161,7 +161,7 @@ def _match_areas(
 ) -> Array:
     """Return the (K,) cost offsets that equate each class's predicted and marked pixel counts.
 
-    Only marked pixels are counted, in the `_MAX_AREA_IMAGES` images that have the most.
+    The counts cover the marked pixels of the `_MAX_AREA_IMAGES` images with the highest count.
     """
     images, class_count, block_size = training.images, model.class_count, model.grid.block_size
     indices = np.argsort([-len(each.labels) for each in markers], stable=True)[:_MAX_AREA_IMAGES]

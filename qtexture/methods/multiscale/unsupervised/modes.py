@@ -14,7 +14,7 @@ from ....stages.morphology import relabel_sequential
 from ..config import Config
 from ..working_image import BLOCK_SIZE, WorkingImage
 from .clustering import ClassCountBounds, cluster_samples
-from .samples import Sites, read_maps
+from .samples import Sites, read_colours
 
 _WINDOW_SIDE = 3
 _BLOCK_OFFSETS = np.indices((BLOCK_SIZE, BLOCK_SIZE)).reshape(2, -1, 1)
@@ -36,7 +36,7 @@ def find_modes(sites: list[Sites], bounds: ClassCountBounds, config: Config) -> 
     """
     step = math.ceil(sum(len(each.rows) for each in sites) / config.mode_sample_count)
     sites = [Sites(image, rows[::step], columns[::step]) for image, rows, columns in sites]
-    colours = read_maps(sites, [each.image.values for each in sites])
+    colours = read_colours(sites)
     extreme_count = config.extreme_block_count // len(sites) + 1
     sites += [_find_extremes(each.image, colours.mean(0), extreme_count) for each in sites]
     means, variances = map(np.concatenate, zip(*map(measure_windows, sites), strict=True))
@@ -47,7 +47,7 @@ def find_modes(sites: list[Sites], bounds: ClassCountBounds, config: Config) -> 
     centres = _merge_into_modes(means[is_flat], noise_variance / _WINDOW_SIDE**2, config)
     if len(centres) > 1:
         # A step of k-means moves a mode that is only the end of a tail back towards the rest.
-        pixels = read_maps(sites, [each.image.values for each in sites])
+        pixels = read_colours(sites)
         labels = assign_clusters(pixels, centres)
         weights = np.full(len(means), config.extreme_weight, np.float32)
         weights[: len(colours)] = 1

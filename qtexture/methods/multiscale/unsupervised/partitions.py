@@ -17,7 +17,7 @@ from .merging import build_merge_tree
 from .modes import find_modes
 from .oversegmentation import get_cell_labels, oversegment
 from .regions import LENGTH, SHARPNESS, measure_regions
-from .samples import Samples, read_maps
+from .samples import Samples, read_colours, read_maps
 
 
 class Partition(NamedTuple):
@@ -74,7 +74,7 @@ class PixelClusters(Proposal):
 
 def _assign_colours(samples: Samples, centres: Array, gains: Array, config: Config) -> Partition:
     """Give each pixel the nearest of (K, D) `centres`, with the channels weighted by `gains`."""
-    colours = gains * read_maps(samples.sites, [sites.image.values for sites in samples.sites])
+    colours = gains * read_colours(samples.sites)
     labels = assign_clusters(colours, gains * centres)
     deviation = measure_deviation(colours, labels, gains * centres) if len(centres) > 1 else 0
     scaled_gains = gains / math.hypot(deviation, config.pixel_noise)

@@ -55,6 +55,11 @@ def read_maps(sites: list[Sites], maps: list[Array]) -> Array:
     return np.concatenate([each.read(values) for each, values in zip(sites, maps, strict=True)])
 
 
+def read_colours(sites: list[Sites]) -> Array:
+    """Return the (N, D) working colours at the `sites` of all images."""
+    return read_maps(sites, [each.image.values for each in sites])
+
+
 def select_sites(image: WorkingImage, count: int) -> Sites:
     """Return about `count` valid pixels of `image`, on a Fibonacci lattice."""
     height, width = image.values.shape[:2]
@@ -77,12 +82,11 @@ def draw_samples(images: list[Cells], slow_features: list[Array], config: Config
     total_count = min(config.scored_sample_count, pixel_count / config.cell_size**2)
     counts = np.ceil(total_count * areas / areas.sum()).astype(int)
     sites = [select_sites(cells.image, count) for cells, count in zip(images, counts, strict=True)]
-    pixels = [cells.image.values for cells in images]
-    gains = get_channel_gains(pixels[0].shape[2], config)
-    colours = gains * read_maps(sites, pixels)
+    gains = get_channel_gains(images[0].image.values.shape[2], config)
+    colours = gains * read_colours(sites)
     # `^ 1` selects the diagonally opposite pixel of the same block.
     opposite_sites = [Sites(image, rows ^ 1, columns ^ 1) for image, rows, columns in sites]
-    differences = colours - gains * read_maps(opposite_sites, pixels)
+    differences = colours - gains * read_colours(opposite_sites)
     return Samples(
         sites,
         colours,
